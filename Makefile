@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LAYERS := cli client config core evals services store tasks web wire workers
+
+.PHONY: demo test lint types imports check bench lock
+
+demo: .venv/installed ## Play a whole release through the real server, worker and scheduler
+	$(BIN)/livegate demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow the editable install's mapping from `core/` to `livegate.core`, but it follows links.
+types: .venv/installed-dev
+	@mkdir -p .venv/typing/livegate
+	@for layer in $(LAYERS); do ln -sfn ../../../$$layer .venv/typing/livegate/$$layer; done
+	$(BIN)/mypy
+
+imports: .venv/installed-dev
+	$(BIN)/lint-imports
+
+check: lint types imports test
+
+lock: ## Pin every dependency again; needs uv
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -q -o requirements.txt
+
+.venv/installed: pyproject.toml requirements.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c requirements.txt -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install -q -c requirements.txt -e '.[dev]'
+	@touch $@

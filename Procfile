@@ -1,0 +1,4 @@
+release: livegate migrate
+web: livegate web
+worker: livegate worker
+scheduler: livegate scheduler

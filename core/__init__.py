@@ -1,0 +1,1 @@
+"""Livegate's rules as a pure library: no I/O and no clock."""

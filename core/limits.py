@@ -1,0 +1,13 @@
+"""The stated limits. Input past one is refused at once."""
+
+MIB = 1024 * 1024
+
+BODY_BYTES = MIB
+UPLOAD_BYTES = 64 * MIB  # A pack, an uploaded eval run or a fetched one.
+CASES = 100_000
+JSON_DEPTH = 64
+ID_LENGTH = 256
+RANGE_LENGTH = 256
+REASON_LENGTH = 2_000
+SEGMENT_STEPS = 8
+OPEN_REQUESTS_PER_AGENT = 10_000

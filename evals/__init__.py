@@ -1,0 +1,1 @@
+"""Sources and readers that turn bytes into evidence."""

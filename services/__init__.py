@@ -1,0 +1,1 @@
+"""One function per use case: lock, load, decide in `core`, save, emit."""

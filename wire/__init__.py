@@ -1,0 +1,1 @@
+"""Request, reply and event bodies, shared by the server and the client."""

@@ -1,0 +1,1 @@
+"""The processes: each module wires the layers together and runs one."""
