@@ -1,0 +1,38 @@
+"""One line of a verdict, and the wording that every check shares."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """`value` is what was measured, and `threshold` what was asked."""
+
+    name: str
+    passed: bool
+    message: str
+    value: int | float | str | None = None
+    threshold: int | float | str | None = None
+
+
+def figure(value: float) -> str:
+    """A number for a sentence: short, and without the dust of floating point."""
+    return f"{value:,.0f}" if abs(value) >= 1e4 else f"{round(value, 12) + 0.0:.4g}"
+
+
+def figures(value: float, limit: float) -> tuple[str, str]:
+    """A measurement and its limit, with enough digits to differ where they do."""
+    shown = figure(value), figure(limit)
+    return (f"{value:.12g}", f"{limit:.12g}") if shown[0] == shown[1] and value != limit else shown
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.6g}%"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
+
+
+def at_most(value: float, limit: float, *, scale: float = 1.0) -> bool:
+    """`value <= limit`, forgiving only the rounding of figures of size `scale`: 0.80 - 0.78 is 0.02."""
+    return value - limit <= 1e-12 * max(1.0, abs(limit), abs(scale))

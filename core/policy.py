@@ -1,0 +1,278 @@
+"""A gate policy's rules, and the one parser that reads them from JSON, YAML or TOML data."""
+
+import difflib
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from livegate.core import limits
+from livegate.core.errors import Issue, invalid, pointer
+from livegate.core.evidence import PASS_RATE, PRECISION_AT_K, as_figure, as_text, metric_key
+from livegate.core.roles import REVIEWER_ROLES, ReviewerRole
+
+MOST_HOURS = 24 * 365 * 100
+MOST_COUNT = 1_000_000_000
+MOST_METRICS = 100
+MOST_APPROVERS = 100
+
+_SHARES = {metric_key(name) for name in (PASS_RATE, "caseCoverage", PRECISION_AT_K)}
+
+
+@dataclass(frozen=True, slots=True)
+class ComparisonRule:
+    max_age_hours: float | None = None
+    suite_id: str | None = None
+    suite_version: str | None = None
+    sources: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EvidenceRule:
+    min_cases: int | None = None
+    min_weight: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MetricRule:
+    name: str
+    min_candidate: float | None = None
+    max_candidate: float | None = None
+    max_drop: float | None = None
+    max_rise: float | None = None
+    confidence: float | None = None
+    k: int | None = None
+
+    @property
+    def is_relative(self) -> bool:
+        return self.max_drop is not None or self.max_rise is not None
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayRule:
+    """A limit that is `None` was not written out: it is 0 wherever the run has the count."""
+
+    max_diverged: int | None = None
+    max_errors: int | None = None
+    max_refused_writes: int | None = None
+    max_stopped: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRule:
+    role: ReviewerRole = "senior"
+    count: int = 1
+    separate_approver: bool = True
+    expires_after_hours: float = 72.0
+
+
+@dataclass(frozen=True, slots=True)
+class PolicySpec:
+    comparison: ComparisonRule | None = None
+    evidence: EvidenceRule | None = None
+    metrics: tuple[MetricRule, ...] = ()
+    replay: ReplayRule | None = None
+    approvals: ApprovalRule | None = None
+    only_restricted_classes: bool = False
+
+    @property
+    def needs_evidence(self) -> bool:
+        return bool(
+            self.comparison or self.evidence or self.metrics or self.replay or self.only_restricted_classes
+        )
+
+
+_KEYS = {
+    "spec": ("comparison", "evidence", "metrics", "replay", "approvals", "onlyRestrictedClasses"),
+    "comparison": ("maxAgeHours", "suite", "sources"),
+    "suite": ("id", "version"),
+    "evidence": ("minCases", "minWeight"),
+    "metrics": ("name", "minCandidate", "maxCandidate", "maxDrop", "maxRise", "confidence", "k"),
+    "replay": ("maxDiverged", "maxErrors", "maxRefusedWrites", "maxStopped"),
+    "approvals": ("role", "count", "separateApprover", "expiresAfterHours"),
+}
+
+
+def parse_spec(raw: object, *, at: str = "") -> PolicySpec:
+    """The policy that `raw` states. Raises one error with every issue, each at a path under `at`."""
+    issues: list[Issue] = []
+    top = _Block(raw, "spec", at, issues)
+    comparison, evidence, replay, approvals = map(
+        top.block, ("comparison", "evidence", "replay", "approvals")
+    )
+    spec = PolicySpec(
+        comparison=_comparison(comparison) if comparison else None,
+        evidence=EvidenceRule(evidence.count("minCases"), evidence.number("minWeight", 0))
+        if evidence
+        else None,
+        metrics=_metrics(top),
+        replay=ReplayRule(*map(replay.count, _KEYS["replay"])) if replay else None,
+        approvals=_approvals(approvals) if approvals else None,
+        only_restricted_classes=top.flag("onlyRestrictedClasses", default=False),
+    )
+    if issues:
+        raise invalid("Invalid gate policy", issues)
+    return spec
+
+
+def is_share(name: str) -> bool:
+    """Whether a metric is known to lie in 0..1."""
+    return metric_key(name) in _SHARES
+
+
+def nearest_word(word: str, choices: Collection[str]) -> str | None:
+    """The choice that `word` was most likely meant to be."""
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word[:80].casefold(), folded, n=1)
+    return folded[close[0]] if close else None
+
+
+def _comparison(block: "_Block") -> ComparisonRule:
+    suite = block.block("suite")
+    sources = block.items("sources")
+    if sources is not None and not (sources and all(as_text(name) == name and name for name in sources)):
+        block.fault("sources", "must list at least one source by name, such as 'upload'")
+    return ComparisonRule(
+        max_age_hours=block.hours("maxAgeHours"),
+        suite_id=suite.text("id", required=True) if suite else None,
+        suite_version=suite.text("version") if suite else None,
+        sources=None if sources is None else tuple(sources),
+    )
+
+
+def _metrics(top: "_Block") -> tuple[MetricRule, ...]:
+    rules: dict[str, MetricRule] = {}
+    for index, raw in enumerate(top.items("metrics") or ()):
+        block = _Block(raw, "metrics", top.at + pointer("metrics", index), top.issues)
+        if not isinstance(raw, dict):
+            continue
+        rule = _metric(block)
+        if rule.name and (earlier := rules.setdefault(metric_key(rule.name), rule)) is not rule:
+            block.fault("name", f"names the same metric as {earlier.name!r} above; put its limits together")
+    return tuple(rules.values())
+
+
+def _metric(block: "_Block") -> MetricRule:
+    name = block.text("name", required=True) or ""
+    least, most = (0, 1) if is_share(name) else (None, None)
+    rule = MetricRule(
+        name=name,
+        min_candidate=block.number("minCandidate", least, most),
+        max_candidate=block.number("maxCandidate", least, most),
+        max_drop=block.number("maxDrop", 0, most),
+        max_rise=block.number("maxRise", 0, most),
+        confidence=block.number("confidence", 0.5, 0.9999),
+        k=block.count("k", 1, 100),
+    )
+    written = block.values.keys()
+    if written.isdisjoint(("minCandidate", "maxCandidate", "maxDrop", "maxRise")):
+        if not block.mistyped:
+            block.fault(None, "needs a limit: minCandidate, maxCandidate, maxDrop or maxRise")
+    elif "confidence" in written and written.isdisjoint(("maxDrop", "maxRise")) and not block.mistyped:
+        block.fault("confidence", "needs maxDrop or maxRise, the margin that it is confident about")
+    if rule.k is not None and metric_key(name) != metric_key(PRECISION_AT_K):
+        block.fault("k", f"applies only to {PRECISION_AT_K}")
+    floor, ceiling = rule.min_candidate, rule.max_candidate
+    if floor is not None and ceiling is not None and floor > ceiling:
+        block.fault("maxCandidate", "is below minCandidate, so nothing could pass")
+    return rule
+
+
+def _approvals(block: "_Block") -> ApprovalRule:
+    usual = ApprovalRule()
+    role = block.values.get("role", usual.role)
+    if role not in REVIEWER_ROLES:
+        block.fault("role", f"must be one of {', '.join(REVIEWER_ROLES)}")
+    return ApprovalRule(
+        role=role,
+        count=block.count("count", 1, MOST_APPROVERS) or usual.count,
+        separate_approver=block.flag("separateApprover", default=usual.separate_approver),
+        expires_after_hours=block.hours("expiresAfterHours") or usual.expires_after_hours,
+    )
+
+
+class _Block:
+    """One object in a policy. Reading a bad value notes the issue and gives `None`."""
+
+    def __init__(self, raw: object, kind: str, at: str, issues: list[Issue]) -> None:
+        self.at, self.issues, self.mistyped = at, issues, False
+        self.values: dict[Any, Any] = raw if isinstance(raw, dict) else {}
+        if not isinstance(raw, dict):
+            self.fault(None, f"must be an object, with keys from {', '.join(_KEYS[kind])}")
+        for key in [key for key in self.values if key not in _KEYS[kind]][:20]:
+            self.mistyped = True
+            shown = as_text(str(key)) or ""
+            self.fault(shown, f"unknown key; {_hint(shown, kind)}")
+
+    def fault(self, key: str | None, message: str) -> None:
+        self.issues.append(Issue(self.at + ("" if key is None else pointer(key)), message))
+
+    def block(self, key: str) -> "_Block | None":
+        return (
+            _Block(self.values[key], key, self.at + pointer(key), self.issues) if key in self.values else None
+        )
+
+    def items(self, key: str) -> list[Any] | None:
+        value = self.values.get(key)
+        if isinstance(value, list) and len(value) <= MOST_METRICS:
+            return value
+        if key in self.values:
+            self.fault(key, f"must be a list of at most {MOST_METRICS}")
+        return None
+
+    def flag(self, key: str, *, default: bool) -> bool:
+        value = self.values.get(key, default)
+        if not isinstance(value, bool):
+            self.fault(key, "must be true or false")
+        return value is True
+
+    def text(self, key: str, *, required: bool = False) -> str | None:
+        value = self.values.get(key)
+        if isinstance(value, str) and value.strip() and as_text(value) == value:
+            return value.strip()
+        if key in self.values:
+            self.fault(key, f"must be text of 1 to {limits.ID_LENGTH} printable characters")
+        elif required:
+            self.fault(key, "is required")
+        return None
+
+    def number(self, key: str, least: float | None = None, most: float | None = None) -> float | None:
+        value = as_figure(self.values.get(key))
+        if value is not None and (least is None or value >= least) and (most is None or value <= most):
+            return value
+        if key in self.values:
+            span = f" from {least} to {most}" if most else "" if least is None else f" of at least {least}"
+            self.fault(key, f"must be a number{span}{_got(self.values[key])}")
+        return None
+
+    def count(self, key: str, least: int = 0, most: int = MOST_COUNT) -> int | None:
+        value = as_figure(self.values.get(key))
+        if value is not None and value.is_integer() and least <= value <= most:
+            return int(value)
+        if key in self.values:
+            self.fault(key, f"must be a whole number from {least} to {most:,}{_got(self.values[key])}")
+        return None
+
+    def hours(self, key: str) -> float | None:
+        value = as_figure(self.values.get(key))
+        if value is not None and 0 < value <= MOST_HOURS:
+            return value
+        if key in self.values:
+            self.fault(
+                key, f"must be a number of hours above 0, at most {MOST_HOURS:,}{_got(self.values[key])}"
+            )
+        return None
+
+
+def _hint(key: str, kind: str) -> str:
+    home = next((block for block, keys in _KEYS.items() if key in keys), None)
+    if home:
+        return "it belongs at the top of the policy" if home == "spec" else f"it belongs under {home!r}"
+    if meant := nearest_word(key, _KEYS[kind]):
+        return f"did you mean {meant!r}?"
+    return f"the keys here are {', '.join(_KEYS[kind])}"
+
+
+def _got(value: object) -> str:
+    if isinstance(value, str):
+        return f", not the text {value[:40]!r}"
+    return f", not {figure:g}" if (figure := as_figure(value)) is not None else ""

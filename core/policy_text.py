@@ -1,0 +1,101 @@
+"""A gate policy in plain sentences."""
+
+from collections.abc import Iterator
+
+from livegate.core import noise
+from livegate.core.checks import counted, figure, percent
+from livegate.core.evidence import UPLOAD
+from livegate.core.policy import ApprovalRule, MetricRule, PolicySpec, is_share
+
+
+def describe(spec: PolicySpec) -> list[str]:
+    """What a request must show, one sentence for each part of the policy."""
+    sentences = list(_run_sentences(spec)) if spec.needs_evidence else []
+    sentences += map(_metric_sentence, spec.metrics)
+    if spec.approvals:
+        sentences.append(describe_approval(spec.approvals, after_checks=spec.needs_evidence))
+    return sentences or ["Any version may go live, with no eval run and no approval."]
+
+
+def describe_approval(rule: ApprovalRule, *, after_checks: bool = True) -> str:
+    if rule.count == 1:
+        who = f"{'an' if rule.role == 'admin' else 'a'} {rule.role} reviewer"
+    else:
+        who = f"{rule.count} {rule.role} reviewers"
+    asker = "Whoever asked cannot approve." if rule.separate_approver else "Whoever asked may approve too."
+    sentence = f"{'then ' if after_checks else ''}{who} must approve within {counted(rule.expires_after_hours, 'hour')}"
+    return f"{sentence[0].upper()}{sentence[1:]}. {asker}"
+
+
+def advice(spec: PolicySpec) -> list[str]:
+    """What someone who publishes this policy should know about how it will behave."""
+    notes = []
+    for rule in spec.metrics:
+        if rule.confidence is not None:
+            margins = [margin for margin in (rule.max_drop, rule.max_rise) if margin is not None]
+            notes.append(_cases_needed(rule.name, min(*margins, 1.0), rule.confidence))
+    if spec.evidence and not spec.metrics:
+        notes.append("The evidence limits apply to each metric in the policy, and it names none.")
+    sources = spec.comparison.sources if spec.comparison else None
+    if spec.needs_evidence and not spec.approvals and (sources is None or UPLOAD in sources):
+        notes.append(
+            "The policy accepts uploaded results with no approval, so it trusts everyone who may upload. "
+            "comparison.sources narrows that."
+        )
+    return notes
+
+
+def _cases_needed(name: str, margin: float, confidence: float) -> str:
+    start = f"{name}: a margin of {figure(margin)} at {percent(confidence)} confidence"
+    pass_fail = noise.tied_cases_needed(margin, confidence, pass_fail=True)
+    scored = noise.tied_cases_needed(margin, confidence, pass_fail=False)
+    if pass_fail is None or scored is None:
+        return f"{start} passes only a version that is measurably better; an equally good one is refused."
+    return (
+        f"{start} needs {counted(pass_fail, 'case')} even if the versions tie on every one "
+        f"({scored:,} if cases are scored or weighted, not pass/fail), and more when they differ."
+    )
+
+
+def _run_sentences(spec: PolicySpec) -> Iterator[str]:
+    run = "The request must name an eval run of the version"
+    if rule := spec.comparison:
+        if rule.suite_id:
+            run += f", on the suite {rule.suite_id} {rule.suite_version or ''}".rstrip()
+        if rule.sources:
+            run += f", from {' or '.join(rule.sources)}"
+        if rule.max_age_hours is not None:
+            run += f", finished in the last {counted(rule.max_age_hours, 'hour')}"
+    yield run + "."
+    if spec.only_restricted_classes:
+        yield "Only the judgments of restricted judge classes (experts) may count in the run."
+    if support := spec.evidence:
+        amounts = [] if support.min_cases is None else [counted(support.min_cases, "case")]
+        amounts += [] if support.min_weight is None else [f"a weight of {figure(support.min_weight)}"]
+        if amounts:
+            yield f"Each figure must rest on at least {' and '.join(amounts)}."
+    if replay := spec.replay:
+        yield (
+            f"The run may have at most {counted(replay.max_errors or 0, 'errored case')}, "
+            f"{counted(replay.max_diverged or 0, 'diverged case')}, "
+            f"{counted(replay.max_stopped or 0, 'stopped case')} and "
+            f"{counted(replay.max_refused_writes or 0, 'refused tool call')}."
+        )
+
+
+def _metric_sentence(rule: MetricRule) -> str:
+    share = is_share(rule.name)
+    level = percent if share else figure
+    parts = [
+        f"{bound} {level(limit)}"
+        for bound, limit in (("at least", rule.min_candidate), ("at most", rule.max_candidate))
+        if limit is not None
+    ]
+    for way, margin in (("below", rule.max_drop), ("above", rule.max_rise)):
+        if margin:
+            size = counted(round(margin * 100, 8), "point") if share else figure(margin)
+            parts.append(f"no more than {size} {way} the live version")
+        elif margin is not None:
+            parts.append(f"not {way} the live version")
+    sure = "" if rule.confidence is None else f", with {percent(rule.confidence)} confidence"
+    return f"{rule.name}{'' if rule.k is None else f' at k = {rule.k}'} must be {', and '.join(parts)}{sure}."

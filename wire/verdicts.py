@@ -1,0 +1,92 @@
+"""A gate's verdict and the evidence behind it. Each model is built from its `core` value by `model_validate`."""
+
+from pydantic import Field
+
+from livegate.core.evidence import EvidenceKind, RunStatus
+from livegate.core.roles import ReviewerRole
+from livegate.wire.base import Reply, Time
+
+
+class CheckReply(Reply):
+    name: str
+    passed: bool
+    message: str
+    value: int | float | str | None = Field(default=None, description="What was measured.")
+    threshold: int | float | str | None = Field(default=None, description="What the policy asked.")
+
+
+class ApprovalRuleReply(Reply):
+    role: ReviewerRole
+    count: int
+    separate_approver: bool
+    expires_after_hours: float
+
+
+class PairedReply(Reply):
+    """One metric over the cases that both versions scored."""
+
+    cases: int
+    rose: int
+    fell: int
+    rose_ids: list[str] = Field(description="The cases that rose furthest; `rose` counts them all.")
+    fell_ids: list[str]
+    interval: tuple[float, float] | None = Field(
+        default=None,
+        description="Bounds on the true difference, each one-sided at 95%. Only for scores in 0..1.",
+    )
+
+
+class MetricReply(Reply):
+    candidate: float | None = Field(default=None, description="The figure that floors and ceilings judge.")
+    baseline: float | None = None
+    delta: float | None = Field(default=None, description="The change that maxDrop and maxRise judge.")
+    cases: int | None = None
+    weight: float | None = None
+    baseline_cases: int | None = None
+    baseline_weight: float | None = None
+    k: int | None = None
+    paired: PairedReply | None = None
+
+
+class AgentVersionReply(Reply):
+    agent_id: str | None = None
+    version: str | None = None
+
+
+class EvidenceReply(Reply):
+    """An eval run as the gate judged it. A fact that the run did not state is left out."""
+
+    source: str
+    run_id: str
+    kind: EvidenceKind
+    status: RunStatus
+    agent_id: str | None = None
+    version: str | None = None
+    pins_digest: str | None = None
+    baseline: list[AgentVersionReply] | None = None
+    project_id: str | None = None
+    completed_at: Time | None = None
+    suite_id: str | None = None
+    suite_version: str | None = None
+    class_weights: str | None = None
+    cases: int | None = None
+    errors: int | None = Field(default=None, description="Cases that errored, or that only the baseline has.")
+    diverged: int | None = None
+    refused_writes: int | None = None
+    stopped: int | None = None
+    skipped: int = Field(default=0, description="Cases that the baseline scored and the candidate skipped.")
+    errored_ids: list[str] = []
+    missing_ids: list[str] = []
+    skipped_ids: list[str] = []
+    metrics: dict[str, MetricReply]
+    uploaded_by: str | None = Field(default=None, description="Who vouches for an upload's figures.")
+    content_hash: str | None = None
+
+
+class VerdictReply(Reply):
+    """What `livegate check --json` prints."""
+
+    passed: bool
+    checks: list[CheckReply]
+    approval: ApprovalRuleReply | None = None
+    evidence: EvidenceReply
