@@ -4,6 +4,7 @@ A fact that the run did not state is `None`, and a check that needs it fails.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -21,6 +22,7 @@ CLOCK_SKEW = timedelta(minutes=5)
 EvidenceKind = Literal["kindgi", "mlflow", "upload"]
 RunStatus = Literal["completed", "partial", "failed", "cancelled"]
 
+_COSTS = re.compile(r"cost|latency|duration|elapsed|tokens|(?<![a-z])time(?![a-z])", re.IGNORECASE)
 _SAME_METRIC = {"weightedyesshare": "passrate", "judgedcoverage": "casecoverage"}
 
 
@@ -52,7 +54,7 @@ class Metric:
     """The figure that floors and ceilings judge."""
     baseline: float | None = None
     delta: float | None = None
-    """The change that relative bounds judge. For per-case results it and `baseline` cover paired cases only."""
+    """The change that relative bounds judge. In an upload, it and `baseline` cover paired cases only."""
     cases: int | None = None
     weight: float | None = None
     baseline_cases: int | None = None
@@ -117,8 +119,8 @@ def metric_key(name: str) -> str:
 
 
 def lower_is_better(name: str) -> bool:
-    """Whether the name plainly means a cost. It only words reports; a policy states its own direction."""
-    return any(word in name.casefold() for word in ("cost", "latency", "duration", "tokens"))
+    """Whether the name plainly means a cost. A policy states its own direction."""
+    return _COSTS.search(name) is not None
 
 
 def pair(

@@ -186,8 +186,9 @@ def _same_contents(subject: Subject, evidence: Evidence) -> Check:
         message = f"The run does not state the locks (pinsDigest) that it measured {asked} with."
     elif subject.renumbered_to:
         message = (
-            f"A changed definition written as {subject.version} was deployed as {subject.renumbered_to}, and the "
-            f"run may have measured that one. Ask for {subject.renumbered_to}, or state the run's pinsDigest."
+            f"A changed definition written as {subject.version} was deployed as {subject.renumbered_to}, "
+            f"and the run may have measured that one. Ask for {subject.renumbered_to}, "
+            "or state the run's pinsDigest."
         )
     else:
         return Check(name, True, f"The run measured {asked}.", measured, asked)
@@ -243,8 +244,9 @@ def _replay(rule: ReplayRule, evidence: Evidence) -> Iterator[Check]:
             message = f"The run has {counted(count, noun)}; the policy allows {limit}."
             yield Check(name, count <= limit, message, count, limit)
         elif written is not None or evidence.kind == "kindgi":
-            supply = {"mlflow": f" (the metric livegate.{key})", "upload": f" (replay.{key} in an upload)"}
-            message = f"The run does not count its {noun}s{supply.get(evidence.kind, '')}; the policy allows {limit}."
+            supply = {"mlflow": f" (the metric livegate.{key})", "upload": f" (--replay {key}=N)"}
+            where = supply.get(evidence.kind, "")
+            message = f"The run does not count its {noun}s{where}; the policy allows {limit}."
             yield Check(name, False, message, None, limit)
 
 

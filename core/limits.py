@@ -5,6 +5,7 @@ MIB = 1024 * 1024
 BODY_BYTES = MIB
 UPLOAD_BYTES = 64 * MIB  # A pack, an uploaded eval run or a fetched one.
 CASES = 100_000
+ATTEMPTS = 1_000_000  # Rows of results: cases times repeats times versions.
 JSON_DEPTH = 64
 ID_LENGTH = 256
 RANGE_LENGTH = 256

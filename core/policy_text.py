@@ -23,7 +23,8 @@ def describe_approval(rule: ApprovalRule, *, after_checks: bool = True) -> str:
     else:
         who = f"{rule.count} {rule.role} reviewers"
     asker = "Whoever asked cannot approve." if rule.separate_approver else "Whoever asked may approve too."
-    sentence = f"{'then ' if after_checks else ''}{who} must approve within {counted(rule.expires_after_hours, 'hour')}"
+    within = counted(rule.expires_after_hours, "hour")
+    sentence = f"{'then ' if after_checks else ''}{who} must approve within {within}"
     return f"{sentence[0].upper()}{sentence[1:]}. {asker}"
 
 
@@ -96,6 +97,6 @@ def _metric_sentence(rule: MetricRule) -> str:
             size = counted(round(margin * 100, 8), "point") if share else figure(margin)
             parts.append(f"no more than {size} {way} the live version")
         elif margin is not None:
-            parts.append(f"not {way} the live version")
+            parts.append(f"no {'lower' if way == 'below' else 'higher'} than the live version")
     sure = "" if rule.confidence is None else f", with {percent(rule.confidence)} confidence"
     return f"{rule.name}{'' if rule.k is None else f' at k = {rule.k}'} must be {', and '.join(parts)}{sure}."

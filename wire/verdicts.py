@@ -1,4 +1,4 @@
-"""A gate's verdict and the evidence behind it. Each model is built from its `core` value by `model_validate`."""
+"""A gate's verdict and the evidence behind it. `model_validate` builds each from its `core` value."""
 
 from pydantic import Field
 
@@ -75,9 +75,9 @@ class EvidenceReply(Reply):
     refused_writes: int | None = None
     stopped: int | None = None
     skipped: int = Field(default=0, description="Cases that the baseline scored and the candidate skipped.")
-    errored_ids: list[str] = []
-    missing_ids: list[str] = []
-    skipped_ids: list[str] = []
+    errored_ids: tuple[str, ...] = ()
+    missing_ids: tuple[str, ...] = ()
+    skipped_ids: tuple[str, ...] = ()
     metrics: dict[str, MetricReply]
     uploaded_by: str | None = Field(default=None, description="Who vouches for an upload's figures.")
     content_hash: str | None = None

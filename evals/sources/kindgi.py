@@ -1,7 +1,6 @@
 """Comparison runs from a Kindgi runtime: `GET /v1/eval-runs/<id>`."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -20,10 +19,11 @@ from livegate.core.evidence import (
     difference,
     pair,
 )
+from livegate.core.results import MOST_METRICS
+from livegate.evals.shapes import elements, members, moment
 from livegate.evals.sources import NotReady
-from livegate.evals.sources.remote import Remote, elements, members
+from livegate.evals.sources.remote import Remote
 
-_MOST_METRICS = 200
 _NUMBERS = (int, float)
 
 # Each metric of a case is a part of a whole.
@@ -74,7 +74,7 @@ def read_run(source: str, run_id: str, run: dict[str, Any]) -> Evidence:
         baseline=_baseline(members(summary.get("baseline"))),
         project_id=project_id and project_id.lower(),
         spans_projects=project_id is not None and scoped_to is None,
-        completed_at=_time(summary.get("completedAt")),
+        completed_at=moment(summary.get("completedAt")),
         suite_id=as_text(suite.get("id")),
         suite_version=as_text(suite.get("version")),
         sample_part=None if sample is None else as_text(members(sample).get("part")) or "unstated",
@@ -108,7 +108,7 @@ def _baseline(baseline: dict[str, Any]) -> tuple[AgentVersion, ...]:
 def _metrics(stated: dict[str, Any], cases: list[dict[str, Any]]) -> dict[str, Metric]:
     ids = [_case_id(case) for case in cases]
     metrics = {}
-    for name, raw in list(stated.items())[:_MOST_METRICS]:
+    for name, raw in list(stated.items())[:MOST_METRICS]:
         figures = members(raw)
         candidate, baseline = as_figure(figures.get("candidate")), as_figure(figures.get("baseline"))
         metrics[as_text(name) or ""] = Metric(
@@ -151,14 +151,6 @@ def _share(part: Any, whole: Any) -> float | None:
 
 def _case_id(case: dict[str, Any]) -> str:
     return as_text(case.get("caseId")) or "unnamed"
-
-
-def _time(value: Any) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(value)
-        return time.astimezone(UTC) if time.tzinfo and 1970 <= time.year < 9000 else None
-    except (TypeError, ValueError, OverflowError):
-        return None
 
 
 def _no_comparison(run_id: str, why: str) -> LivegateError:

@@ -100,15 +100,6 @@ class Remote:
         return data
 
 
-def members(value: object) -> dict[str, Any]:
-    """`value` if it is a JSON object, else an empty one, so that a misshapen part reads as absent."""
-    return value if isinstance(value, dict) else {}
-
-
-def elements(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _retry_after(header: str) -> float | None:
     try:
         seconds = float(header)

@@ -99,8 +99,9 @@ def test_a_policy_reads_as_sentences():
         "The request must name an eval run of the version, on the suite refunds, from ci, "
         "finished in the last 24 hours.",
         "Each figure must rest on at least 20 cases.",
-        "passRate must be at least 60%, and no more than 2 points below the live version, with 95% confidence.",
-        "cost must be not above the live version.",
+        "passRate must be at least 60%, and no more than 2 points below the live version, "
+        "with 95% confidence.",
+        "cost must be no higher than the live version.",
         "Then 2 senior reviewers must approve within 72 hours. Whoever asked cannot approve.",
     ]
 

@@ -1,0 +1,97 @@
+"""`livegate evals`: compare result files."""
+
+import json
+from typing import Any
+
+import typer
+
+from livegate.cli import eval_options as options
+from livegate.cli.check import LISTED_CASES, REFUSED, AsJson, AsMarkdown, load_results, require_one_format
+from livegate.cli.verdict import better_and_worse, markdown, print_verdict
+from livegate.core.checks import counted
+from livegate.core.results import summarize
+from livegate.wire.evals import RunFacts
+from livegate.wire.verdicts import EvidenceReply, MetricReply
+
+app = typer.Typer(no_args_is_help=True, help="Compare, upload and read eval runs.")
+
+
+@app.command()
+def compare(
+    candidate: options.Candidate,
+    baseline: options.Baseline = None,
+    candidate_label: options.CandidateLabel = None,
+    baseline_label: options.BaselineLabel = None,
+    id_column: options.IdColumn = None,
+    score_column: options.ScoreColumns = None,
+    as_json: AsJson = False,
+    as_markdown: AsMarkdown = False,
+) -> None:
+    """Compare two versions' results case by case, with no server. Exits 3 if the candidate's run did not finish."""
+    require_one_format(as_json, as_markdown)
+    files = options.result_files(
+        candidate, baseline, candidate_label, baseline_label, id_column, score_column
+    )
+    stated, new, old = load_results(files, RunFacts())
+    judged = EvidenceReply.model_validate(summarize(stated, new, old, listed=LISTED_CASES))
+    plain, weighted = judged, {}
+    if any(weight is not None for side in (new, old or new) for weight in side.weights.values()):
+        evenly = summarize(stated, new.unweighted(), old and old.unweighted(), listed=LISTED_CASES)
+        plain, weighted = EvidenceReply.model_validate(evenly), judged.metrics
+    if as_json:
+        typer.echo(json.dumps(_comparison(plain, weighted), indent=2))
+    else:
+        both = plain.metrics | {f"{name} (weighted)": metric for name, metric in weighted.items()}
+        shown = plain.model_copy(update={"metrics": both})
+        headline = (
+            f"{counted(plain.cases or 0, 'case')}, {plain.errors:,} errored or missing; run {plain.status}."
+        )
+        if as_markdown:
+            typer.echo(markdown(headline, [], shown).encode(), nl=False)
+        else:
+            print_verdict(headline, [], shown)
+    if plain.status in ("failed", "cancelled"):
+        raise typer.Exit(REFUSED)
+
+
+def _comparison(plain: EvidenceReply, weighted: dict[str, MetricReply]) -> dict[str, Any]:
+    metrics = {name: _figures(name, metric) for name, metric in plain.metrics.items()}
+    for name, metric in weighted.items():
+        figures = _figures(name, metric)
+        metrics[name]["weighted"] = {key: figures[key] for key in _WEIGHED}
+    return {
+        "status": plain.status,
+        "finishedAt": plain.model_dump(mode="json", include={"completed_at"})["completedAt"],
+        "cases": plain.cases,
+        "errors": plain.errors,
+        "errored": plain.errored_ids,
+        "missing": plain.missing_ids,
+        "skipped": plain.skipped_ids,
+        "metrics": metrics,
+    }
+
+
+_WEIGHED = ("baseline", "candidate", "difference", "interval", "candidateOverall")
+
+
+def _figures(name: str, metric: MetricReply) -> dict[str, Any]:
+    paired, before, delta = metric.paired, metric.baseline, metric.delta
+    (improved, improved_ids), (regressed, regressed_ids) = (
+        better_and_worse(name, paired) if paired else ((0, []),) * 2
+    )
+    return {
+        "baseline": _rounded(before),
+        "candidate": _rounded(metric.candidate if before is None or delta is None else before + delta),
+        "difference": _rounded(delta),
+        "interval": [round(end, 6) for end in paired.interval] if paired and paired.interval else None,
+        "paired": paired.cases if paired else 0,
+        "improved": improved,
+        "regressed": regressed,
+        "improvedIds": improved_ids,
+        "regressedIds": regressed_ids,
+        "candidateOverall": _rounded(metric.candidate),
+    }
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 12) + 0.0

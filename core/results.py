@@ -1,0 +1,192 @@
+"""From per-case results to evidence: repeats are averaged, cases are paired by id, and errors are counted."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from livegate.core import limits
+from livegate.core.errors import LivegateError
+from livegate.core.evidence import (
+    LISTED_CASES,
+    PASS_RATE,
+    Evidence,
+    Metric,
+    lower_is_better,
+    metric_key,
+    pair,
+)
+
+MOST_METRICS = 200
+
+
+class Attempt(NamedTuple):
+    """One try at one case. A pass flag is the score `passRate`, 1 or 0."""
+
+    scores: Mapping[str, float]
+    errored: bool = False
+    skipped: bool = False
+    weight: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    """One version's results, one entry for each case."""
+
+    weights: dict[str, float | None]
+    """Every case, with its weight if it states one."""
+    scores: dict[str, dict[str, float]]
+    """For each metric, the cases that have it."""
+    errored: dict[str, float]
+    """The cases with an errored attempt, and the share of their attempts that ran."""
+    skipped: set[str]
+
+    def unweighted(self) -> "Results":
+        return replace(self, weights=dict.fromkeys(self.weights))
+
+
+def tally(attempts: Iterable[tuple[str, Attempt]]) -> Results:
+    """Groups attempts by case id. An attempt that has no score, and was not skipped, errored."""
+    cases: dict[str, list[Attempt]] = {}
+    for id_, attempt in attempts:
+        cases.setdefault(id_, []).append(attempt)
+    if len(cases) > limits.CASES:
+        raise LivegateError(
+            "bad-input", f"A run has at most {limits.CASES:,} cases; this has {len(cases):,}."
+        )
+    names = _names({name: None for tries in cases.values() for one in tries for name in one.scores})
+    # A cost alone is no result, unless costs are all that the run measures.
+    outcomes = {name for name in names if not lower_is_better(name)} or set(names)
+    results = Results({}, {}, {}, set())
+    for id_, tries in cases.items():
+        results.weights[id_] = next((one.weight for one in tries if one.weight is not None), None)
+        ran = [one for one in tries if one.errored or not one.skipped]
+        if not ran:
+            results.skipped.add(id_)
+        elif faults := sum([one.errored or outcomes.isdisjoint(one.scores) for one in ran]):
+            results.errored[id_] = 1 - faults / len(ran)
+        values: dict[str, list[float]] = {}
+        for one in ran:
+            for name, score in one.scores.items():
+                values.setdefault(names[name], []).append(score)
+        for name, scores in values.items():
+            results.scores.setdefault(name, {})[id_] = math.fsum(scores) / len(scores)
+    return results
+
+
+def _names(spellings: Collection[str]) -> dict[str, str]:
+    """Gives every spelling of a metric the first one seen."""
+    if len(spellings) > MOST_METRICS:
+        raise LivegateError(
+            "bad-input", f"A run has at most {MOST_METRICS} metrics; this has {len(spellings):,}."
+        )
+    first = {metric_key(PASS_RATE): PASS_RATE}
+    return {name: first.setdefault(metric_key(name), name) for name in spellings}
+
+
+def summarize(
+    facts: Evidence, candidate: Results, baseline: Results | None, *, listed: int = LISTED_CASES
+) -> Evidence:
+    """`facts`, the run's own account of itself, completed with what its cases show."""
+    before = _with_ids_of(candidate, baseline) if baseline else Results({}, {}, {}, set())
+    earlier = {metric_key(name): scores for name, scores in before.scores.items()}
+    scored_before = {id_ for scores in before.scores.values() for id_ in scores}
+    errored = set(candidate.errored)
+    for name, scores in candidate.scores.items():
+        if not lower_is_better(name):
+            # A judge that gave no score must not drop the case from the mean unnoticed.
+            unscored = earlier.get(metric_key(name), {}).keys() - scores.keys()
+            errored |= (unscored & candidate.weights.keys()) - candidate.skipped
+    missing = before.weights.keys() - before.skipped - candidate.weights.keys()
+    skipped = candidate.skipped & scored_before
+    if 2 * len(skipped) > len(scored_before):
+        # Skipping a few tests is a choice. Skipping most is a run that did not happen.
+        missing, skipped = missing | skipped, set()
+    errors = max(len(errored) + len(missing), facts.errors or 0)
+    status = facts.status
+    if status == "completed" and (errors or not candidate.scores):
+        status = "partial" if candidate.scores else "failed"
+    return replace(
+        facts,
+        status=status,
+        cases=len(candidate.weights),
+        errors=errors,
+        skipped=len(skipped),
+        errored_ids=tuple(sorted(errored)[:listed]),
+        missing_ids=tuple(sorted(missing)[:listed]),
+        skipped_ids=tuple(sorted(skipped)[:listed]),
+        metrics={
+            name: _metric(name, candidate, before, earlier.get(metric_key(name), {}), listed)
+            for name in sorted(
+                candidate.scores, key=lambda name: (name != PASS_RATE, lower_is_better(name), name)
+            )
+        },
+    )
+
+
+def _metric(name: str, candidate: Results, before: Results, old: dict[str, float], listed: int) -> Metric:
+    new = candidate.scores[name]
+    weights = {
+        id_: _weight(candidate.weights[id_], before.weights.get(id_)) for id_ in {*new, *candidate.errored}
+    }
+    judged = new
+    if name == PASS_RATE:
+        judged = new | {id_: ran * new.get(id_, 0) for id_, ran in candidate.errored.items()}
+    counting = [weights[id_] for id_ in new if weights[id_] > 0]
+    alone = Metric(
+        candidate=_mean(list(judged.values()), [weights[id_] for id_ in judged]),
+        cases=len(counting),
+        weight=math.fsum(counting),
+    )
+    if not before.weights:
+        return alone
+    # Where the two disagree on a weight, the baseline's holds: the candidate does not pick what counts.
+    shared = {id_: w for id_ in new if id_ in old and (w := _weight(before.weights[id_], weights[id_])) > 0}
+    ids, shares = list(shared), list(shared.values())
+    olds, news = [old[id_] for id_ in ids], [new[id_] for id_ in ids]
+    paired = pair(ids, olds, news, shares, listed=listed)
+    return replace(
+        alone,
+        baseline=_mean(olds, shares),
+        delta=_mean([after - was for was, after in zip(olds, news, strict=True)], shares),
+        baseline_cases=len(ids),
+        baseline_weight=math.fsum(shares),
+        paired=paired,
+    )
+
+
+def _weight(stated: float | None, otherwise: float | None) -> float:
+    return stated if stated is not None else 1.0 if otherwise is None else otherwise
+
+
+def _mean(values: Sequence[float], weights: Sequence[float]) -> float | None:
+    total = math.fsum(weights)
+    return math.fsum([v * w for v, w in zip(values, weights, strict=True)]) / total if total else None
+
+
+def _with_ids_of(candidate: Results, baseline: Results) -> Results:
+    """The baseline, with each id respelled as the candidate's where only letter case differs."""
+    lonely = candidate.weights.keys() - baseline.weights.keys()
+    unmatched = baseline.weights.keys() - candidate.weights.keys()
+    if not (lonely and unmatched):
+        return baseline
+    theirs, ours = _by_fold(lonely), _by_fold(unmatched)
+    new = {id_: theirs[fold] for fold, id_ in ours.items() if fold in theirs}
+
+    def respelled(cases: Mapping[str, float]) -> dict[str, float]:
+        return {new.get(id_, id_): value for id_, value in cases.items()}
+
+    return Results(
+        weights={new.get(id_, id_): weight for id_, weight in baseline.weights.items()},
+        scores={name: respelled(scores) for name, scores in baseline.scores.items()},
+        errored=respelled(baseline.errored),
+        skipped={new.get(id_, id_) for id_ in baseline.skipped},
+    )
+
+
+def _by_fold(ids: Iterable[str]) -> dict[str, str]:
+    folds = {id_: unicodedata.normalize("NFC", id_).casefold() for id_ in ids}
+    uses = Counter(folds.values())
+    return {fold: id_ for id_, fold in folds.items() if uses[fold] == 1}

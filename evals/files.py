@@ -1,0 +1,104 @@
+"""A candidate's result file, and perhaps a baseline's, read so that their cases pair."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from uuid import uuid4
+
+from livegate.core.errors import LivegateError
+from livegate.core.evidence import RunStatus
+from livegate.core.results import Attempt
+from livegate.evals import readers
+from livegate.evals.readers.content import Content
+from livegate.evals.readers.reading import Picks, Reading, listed, several_versions, unreadable
+
+Attempts = list[tuple[str, Attempt]]
+
+
+@dataclass(frozen=True, slots=True)
+class ResultFiles:
+    """Where the results are, and the answers to what the files leave open."""
+
+    candidate: Path
+    baseline: Path | None = None
+    candidate_label: str | None = None
+    baseline_label: str | None = None
+    """Picks a version in the baseline's file, or in the candidate's if there is no other."""
+    id_column: str | None = None
+    score_columns: Sequence[str] = ()
+    live_baseline: bool = False
+    """The server supplies the baseline, from the live version's stored cases."""
+
+
+@dataclass(frozen=True, slots=True)
+class FileResults:
+    candidate: Attempts
+    baseline: Attempts | None
+    status: RunStatus
+    finished_at: datetime | None
+
+
+def read_files(files: ResultFiles) -> FileResults:
+    content = Content(files.candidate)
+    new = _read(content, Picks("candidate", files.candidate_label, files.id_column, files.score_columns))
+    if files.baseline is None and files.baseline_label is None:
+        with _naming(files.candidate):
+            if files.live_baseline and not new.ids:
+                raise unreadable(new.no_ids)
+        # Rows without ids are named so that they can never pair with another run's by position.
+        run = uuid4().hex[:8]
+        ids = next(iter(new.ids.values()), None) or [f"row {n + 1} ({run})" for n in range(len(new.attempts))]
+        return FileResults(list(zip(ids, new.attempts, strict=True)), None, new.status, new.finished_at)
+    path = files.baseline or files.candidate
+    same_file = path.resolve() == files.candidate.resolve()
+    content = content if same_file else Content(path)
+    old = _read(content, Picks("baseline", files.baseline_label, files.id_column, files.score_columns))
+    with _naming(path):
+        if same_file and old.maybe_versions:
+            raise several_versions(old.maybe_versions, "candidate-label and one with --baseline")
+        if old.status != "completed":
+            raise unreadable(
+                f"its run {'failed' if old.status == 'failed' else 'never finished'}, so it is no baseline"
+            )
+    new_ids, old_ids = _paired_ids(files.candidate, new, path, old)
+    candidate, baseline = zip(new_ids, new.attempts, strict=True), zip(old_ids, old.attempts, strict=True)
+    return FileResults(list(candidate), list(baseline), new.status, new.finished_at)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (LivegateError, OSError, RecursionError) as error:
+        cause = "it nests too deeply" if isinstance(error, RecursionError) else str(error)
+        raise LivegateError(
+            "bad-input", f"Cannot use {path}: {cause}{'' if cause.endswith('?') else '.'}"
+        ) from error
+
+
+def _read(content: Content, picks: Picks) -> Reading:
+    with _naming(content.path):
+        return readers.read(content, picks)
+
+
+def _paired_ids(candidate: Path, new: Reading, baseline: Path, old: Reading) -> tuple[list[str], list[str]]:
+    for path, reading in ((candidate, new), (baseline, old)):
+        if not reading.ids:
+            with _naming(path):
+                raise unreadable(reading.no_ids)
+    # Files from one tool pair by the same kind of id. Those from two may call the same ids differently.
+    ways = [(new.ids[name], old.ids[name]) for name in new.ids if name in old.ids]
+    ways += [(ours, theirs) for ours in new.ids.values() for theirs in old.ids.values()]
+    for ours, theirs in ways:
+        if not {id_.casefold() for id_ in ours}.isdisjoint(map(str.casefold, theirs)):
+            return ours, theirs
+    ours, theirs = ways[0]
+    if new.status != "completed" or not any(attempt.scores for attempt in new.attempts):
+        return ours, theirs  # The verdict says why the run has no cases to pair.
+    raise LivegateError(
+        "bad-input",
+        f"No case is in both files: {candidate} has ids such as {listed(ours[:2])}, and {baseline} has "
+        f"{listed(theirs[:2])}. Pick the id that they share with --id-column.",
+    )

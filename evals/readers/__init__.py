@@ -1,0 +1,21 @@
+"""Result files, told apart by their content.
+
+A reader is a module with `read(content, picks)`, which gives `None` for a file that is not its own.
+"""
+
+from livegate.evals.readers import inspect_ai, junit, promptfoo, table
+from livegate.evals.readers.content import Content
+from livegate.evals.readers.reading import Picks, Reading, unreadable
+
+# Plain tables come last, since the others' files are tables too.
+READERS = (inspect_ai, junit, promptfoo, table)
+
+
+def read(content: Content, picks: Picks) -> Reading:
+    for reader in READERS:
+        reading: Reading | None = reader.read(content, picks)
+        if reading is not None:
+            return reading
+    raise unreadable(
+        "it is not promptfoo output, an Inspect log, JUnit XML, or CSV or JSONL with a row for each case"
+    )

@@ -1,0 +1,94 @@
+"""From result files to an upload's body, and from that body to evidence."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from livegate.core.errors import LivegateError
+from livegate.core.evidence import PASS_RATE, UPLOAD, Evidence, RunStatus, as_figure
+from livegate.core.results import Attempt
+from livegate.evals.files import Attempts, ResultFiles, read_files
+from livegate.wire.evals import CaseResult, EvalUpload, ReplayCounts, RunFacts, VersionResults
+from livegate.wire.scopes import WireScope
+
+
+def upload_body(
+    agent_id: str,
+    version: str,
+    files: ResultFiles,
+    *,
+    baseline_version: str | None = None,
+    project_id: str | None = None,
+    scope: WireScope | None = None,
+    facts: RunFacts | None = None,
+) -> EvalUpload:
+    """The body of `POST /v1/eval-runs`. With `files.live_baseline`, `scope` says whose live version is meant."""
+    has_baseline = files.baseline is not None or files.baseline_label is not None
+    if has_baseline and not baseline_version:
+        raise LivegateError("bad-input", "Say which version the baseline measured, with --baseline-version.")
+    if baseline_version and not has_baseline:
+        raise LivegateError(
+            "bad-input", "--baseline-version needs that version's results, in --baseline FILE."
+        )
+    results = read_files(files)
+    facts = facts or RunFacts()
+    body = EvalUpload.model_construct(
+        **dict(facts) | {"completed_at": facts.completed_at or results.finished_at},
+        agent_id=agent_id,
+        project_id=project_id,
+        status=results.status,
+        candidate=_side(version, results.candidate),
+    )
+    if files.live_baseline:
+        body.baseline, body.baseline_scope = "live", scope
+    elif baseline_version and results.baseline is not None:
+        body.baseline = _side(baseline_version, results.baseline)
+    return body
+
+
+def attempts_of(cases: Iterable[CaseResult]) -> Iterator[tuple[str, Attempt]]:
+    for case in cases:
+        stated = case.get("scores", {})
+        scores = {name: score for name, value in stated.items() if (score := as_figure(value)) is not None}
+        if (passed := case.get("passed")) is not None:
+            scores[PASS_RATE] = float(passed)
+        # A pass flag that is there but null was meant to be given, so the case has no result.
+        errored = bool(case.get("error")) or ("passed" in case and passed is None and not case.get("skipped"))
+        yield case["id"], Attempt(scores, errored, case.get("skipped", False), case.get("weight"))
+
+
+def stated_evidence(run_id: str, status: RunStatus, facts: RunFacts) -> Evidence:
+    """A run's own account of itself, for `core.results.summarize` to complete from its cases."""
+    replay = facts.replay or ReplayCounts()
+    evidence = Evidence(
+        UPLOAD,
+        run_id,
+        "upload",
+        status,
+        pins_digest=facts.pins_digest,
+        completed_at=facts.completed_at,
+        class_weights=facts.class_weights,
+        errors=replay.errors,
+        diverged=replay.diverged,
+        refused_writes=replay.refused_writes,
+        stopped=replay.stopped,
+    )
+    return (
+        replace(evidence, suite_id=facts.suite.id, suite_version=facts.suite.version)
+        if facts.suite
+        else evidence
+    )
+
+
+def _side(version: str, attempts: Attempts) -> VersionResults:
+    return VersionResults.model_construct(version=version, cases=[_case(*attempt) for attempt in attempts])
+
+
+def _case(id_: str, attempt: Attempt) -> CaseResult:
+    case: CaseResult = {"id": id_, "scores": dict(attempt.scores)}
+    if attempt.errored:
+        case["error"] = True
+    if attempt.skipped:
+        case["skipped"] = True
+    if attempt.weight is not None:
+        case["weight"] = attempt.weight
+    return case

@@ -1,0 +1,104 @@
+"""Uploaded eval runs."""
+
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import ConfigDict, Field, StrictBool, StringConstraints, with_config
+from typing_extensions import TypedDict
+
+from livegate.core import limits
+from livegate.wire.base import Body, Id, Reply, Time, Uuid
+from livegate.wire.scopes import WireScope
+from livegate.wire.verdicts import EvidenceReply
+
+Count = Annotated[int, Field(ge=0, le=1_000_000_000, strict=True)]
+EvalRunStatus = Literal["running", "completed", "failed", "cancelled"]
+_Text = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH)]
+
+
+# A dict, not a model: an upload holds up to 200,000 of these.
+@with_config(ConfigDict(extra="forbid"))
+class CaseResult(TypedDict):
+    """One try at one case. Repeats share an id, and are averaged. A case with no result counts as errored."""
+
+    id: _Text
+    passed: NotRequired[StrictBool | None]
+    scores: NotRequired[dict[_Text, Annotated[float, Field(strict=True)] | None]]
+    error: NotRequired[StrictBool | str | None]
+    skipped: NotRequired[StrictBool]
+    weight: NotRequired[Annotated[float, Field(ge=0, le=1e12, strict=True)] | None]
+
+
+class VersionResults(Body):
+    version: Id
+    cases: list[CaseResult] = Field(default_factory=list, max_length=limits.ATTEMPTS, fail_fast=True)
+
+
+class Suite(Body):
+    id: Id
+    version: Id | None = None
+
+
+class ReplayCounts(Body):
+    diverged: Count | None = None
+    errors: Count | None = Field(default=None, description="Raises the count that the cases show.")
+    refused_writes: Count | None = None
+    stopped: Count | None = None
+
+
+class RunFacts(Body):
+    """What the uploader may state. A fact left out is never filled in, so a check on it fails."""
+
+    completed_at: Time | None = None
+    suite: Suite | None = None
+    pins_digest: Id | None = None
+    class_weights: Literal["as-recorded", "restricted-only"] | None = None
+    replay: ReplayCounts | None = None
+
+
+class RunResults(RunFacts):
+    baseline: VersionResults | Literal["live"] | None = Field(
+        default=None, description="`live` reuses the stored cases of the version that serves `baselineScope`."
+    )
+    baseline_scope: WireScope | None = Field(
+        default=None, description="The run's project if left out, or else the tenant."
+    )
+
+
+class EvalFinish(RunResults):
+    """Finishes a run that was opened as `running`. Facts left out here stay as they were stated then."""
+
+    status: Literal["completed", "failed", "cancelled"] = "completed"
+    candidate: VersionResults | None = None
+
+
+class EvalUpload(RunResults):
+    agent_id: Id
+    candidate: VersionResults
+    status: EvalRunStatus = "completed"
+    project_id: Uuid | None = None
+
+
+class AgentRef(Reply):
+    agent_id: str
+    version: str | None = Field(
+        default=None, description="Left out for a prerelease; see `version` beside it."
+    )
+
+
+class EvalRunReply(Reply):
+    run_id: str
+    tenant_id: str
+    suite_id: str = Field(description="`unnamed` if the run states none.")
+    suite_version: str = Field(description="`0.0.0` if the run states none.")
+    kind: Literal["judged"]
+    status: EvalRunStatus
+    dry_run: bool
+    started_at: Time
+    completed_at: Time | None = None
+    project_id: str = Field(description="Whoever can read this project can read the run.")
+    agent_ref: AgentRef
+    version: str
+    uploaded_by: str
+    evidence: EvidenceReply | None = Field(
+        default=None, description="The run as a gate judges it, once finished."
+    )
