@@ -1,0 +1,110 @@
+"""Which version a run gets, and why."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from livegate.core import flows
+from livegate.core.errors import LivegateError
+from livegate.core.registry import require_active
+from livegate.core.scopes import Scope, format_path
+from livegate.core.state import ItemState, Version
+
+Via = Literal["explicit", "flow-pin", "conversation", "live", "latest"]
+
+
+class Resolution(NamedTuple):
+    version: str
+    via: Via
+    live_scope: Scope | None = None
+
+
+def resolve(
+    agent: ItemState,
+    scope: Scope,
+    *,
+    version: str | None = None,
+    flow_pin: str | None = None,
+    conversation: str | None = None,
+) -> Resolution:
+    """The version of an agent for a run at `scope`.
+
+    `version` is one that the run names, `flow_pin` the one that its flow holds, and `conversation` the one
+    that its conversation began with.
+    """
+    if version is not None:
+        return _explicit(agent, scope, version)
+    if flow_pin is not None:
+        return Resolution(flow_pin, "flow-pin")
+    if conversation is not None and not (
+        conversation in agent.versions and agent.versions[conversation].recalled
+    ):
+        return Resolution(require_active(agent, conversation).version, "conversation")
+    if live := agent.live_for(scope):
+        return Resolution(live[1], "live", live[0])
+    return _latest(agent, scope, agent.latest(scope.project_id))
+
+
+def resolve_flow(
+    flow: ItemState, project: Scope, agents: Mapping[str, ItemState], *, version: str | None = None
+) -> Resolution:
+    if version is not None:
+        return _explicit(flow, project, version)
+    if pinned := flow.live_for(project):
+        return Resolution(pinned[1], "live", pinned[0])
+    latest = flows.latest(flow, project, agents)
+    if latest is None and flow.latest(project.project_id):
+        raise LivegateError(
+            "flow-not-found",
+            f"Every version of {flow.id} holds an agent version that has not passed its gate for {project}.",
+        )
+    return _latest(flow, project, latest)
+
+
+def held_by_flow(flow: Version, agent_id: str, node: str | None) -> str:
+    """The agent version that a step of a flow version runs."""
+    held = {step.version for step in flow.steps if step.agent_id == agent_id and node in (None, step.node)}
+    if len(held) > 1:
+        raise LivegateError(
+            "bad-input", f"The flow runs several versions of {agent_id}: name the step in flow.node."
+        )
+    if not held:
+        step = f"step {node!r}" if node else "step"
+        raise LivegateError("bad-input", f"flow: version {flow.version} has no {step} that runs {agent_id}.")
+    return held.pop()
+
+
+def explain(resolution: Resolution) -> str:
+    """Why a run gets its version, as a sentence."""
+    version, via, scope = resolution
+    if scope is None:
+        return {
+            "explicit": f"The run asked for {version} by name.",
+            "flow-pin": f"The run's flow holds {version}.",
+            "conversation": f"The conversation began on {version}, and keeps it.",
+            "latest": f"No version is live here, so runs get Latest, {version}.",
+        }[via]
+    where = {
+        "tenant": "the whole tenant",
+        "org": "this project's org",
+        "project": "this project",
+        "segment": f"segment {format_path(scope.path)}",
+    }[scope.kind]
+    return f"{version} is live for {where}."
+
+
+def _explicit(item: ItemState, scope: Scope, version: str) -> Resolution:
+    require_active(item, version)
+    if not item.was_carried_to(scope.project_id, version):
+        raise LivegateError(
+            f"{item.kind}-not-found",
+            f"{item.id} {version} has not been carried to project {scope.project_id}.",
+        )
+    return Resolution(version, "explicit")
+
+
+def _latest(item: ItemState, scope: Scope, latest: str | None) -> Resolution:
+    if latest is not None:
+        return Resolution(latest, "latest")
+    later = scope.project_id in item.orders.later
+    cause = "no active version has been carried to this environment" if later else "it has no active version"
+    raise LivegateError(f"{item.kind}-not-found", f"{item.id} does not run in {scope}: {cause}.")

@@ -1,0 +1,238 @@
+"""One immutable value with all that resolution and the gate need to know about an agent, tool or flow."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from livegate.core.policy import PolicySpec
+from livegate.core.scopes import Scope, nearest
+from livegate.core.versions import highest
+
+Kind = Literal["tool", "agent", "flow", "policy"]
+Pins = dict[str, dict[str, str]]
+
+
+class AgentStep(NamedTuple):
+    """A flow's step, and the agent version that it runs."""
+
+    node: str
+    agent_id: str
+    version: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Version:
+    version: str
+    ordinal: int = 0
+    """1 for the item's first version, 2 for its second, and so on."""
+    active: bool = True
+    recalled: bool = False
+    deployed: bool = False
+    """Made by a deploy, rather than published on its own."""
+    content_digest: str = ""
+    pins: Pins = field(default_factory=dict)
+    pins_digest: str = ""
+    steps: tuple[AgentStep, ...] = ()
+    renumbered_to: str | None = None
+    """The number that a deploy gave to other contents that were written under this one."""
+
+    @property
+    def tools(self) -> dict[str, str]:
+        return self.pins.get("tools", {})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Slot:
+    """What one scope remembers of its own live versions, or of its pin."""
+
+    scope: Scope
+    stack: tuple[str, ...] = ()
+    """Oldest first. The last one is live."""
+    change_id: str | None = None
+    set_at: datetime | None = None
+    landed: int = 0
+    """The number of the last request that landed here."""
+    reverted: int = 0
+    """The number of the last rollback or unpin here."""
+    rolled_back: frozenset[str] = frozenset()
+    served: frozenset[str] = frozenset()
+    """Every version that runs here have been given. Kept for whole projects and wider scopes."""
+
+    @property
+    def version(self) -> str | None:
+        return self.stack[-1] if self.stack else None
+
+
+class PolicyRef(NamedTuple):
+    id: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.id} {self.version}"
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """A policy at its highest active version."""
+
+    ref: PolicyRef
+    scope: Scope
+    spec: PolicySpec
+
+
+class Shipment(NamedTuple):
+    """The last time that a deployment, not since retired, shipped a version into a project."""
+
+    project_id: str
+    version: str
+    deployment: int
+    """The deployment's number: higher is newer."""
+    versions_then: int
+    """How many versions the item had, which tells apart the ones published since."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    """A tenant's environment orders, each as project ids from first to last."""
+
+    orders: tuple[tuple[str, ...], ...] = ()
+
+    @cached_property
+    def later(self) -> frozenset[str]:
+        return frozenset(project_id for order in self.orders for project_id in order[1:])
+
+    def order_of(self, project_id: str | None) -> tuple[str, ...]:
+        return next((order for order in self.orders if project_id in order), ())
+
+    def before(self, project_id: str | None) -> tuple[str, ...]:
+        order = self.order_of(project_id)
+        return order[: order.index(project_id)] if order else ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemState:
+    """Workers decide on this value, web processes cache it, and resolvers keep a copy."""
+
+    key: int = 0
+    tenant_id: str = ""
+    kind: Kind = "agent"
+    id: str
+    home: Scope
+    versions: Mapping[str, Version] = field(default_factory=dict)
+    slots: tuple[Slot, ...] = ()
+    policies: tuple[Policy, ...] = ()
+    shipments: tuple[Shipment, ...] = ()
+    orders: Orders = Orders()
+    loaded: frozenset[Scope] | None = None
+    """If set, `slots` covers only these scopes, so that one request never loads ten thousand."""
+
+    @cached_property
+    def live(self) -> dict[Scope, str]:
+        return {slot.scope: slot.stack[-1] for slot in self.slots if slot.stack}
+
+    @cached_property
+    def gates(self) -> dict[Scope, Policy]:
+        return {policy.scope: policy for policy in self.policies}
+
+    @cached_property
+    def project_ids(self) -> tuple[str, ...]:
+        """Its home project, then each project that it was shipped to."""
+        shipped = sorted(self.shipments, key=lambda shipment: shipment.deployment)
+        return tuple(dict.fromkeys([self.home.project_id or "", *(each.project_id for each in shipped)]))
+
+    @cached_property
+    def _slots(self) -> dict[Scope, Slot]:
+        return {slot.scope: slot for slot in self.slots}
+
+    @cached_property
+    def _latest(self) -> dict[str | None, str | None]:
+        return {}
+
+    def slot(self, scope: Scope) -> Slot:
+        self._require_loaded(scope)
+        return self._slots.get(scope) or Slot(scope=scope)
+
+    def is_active(self, version: str) -> bool:
+        return version in self.versions and self.versions[version].active
+
+    def policy_for(self, scope: Scope) -> Policy | None:
+        found = nearest(self.gates, scope)
+        return found[1] if found else None
+
+    def live_for(self, scope: Scope) -> tuple[Scope, str] | None:
+        self._require_loaded(scope)
+        return nearest(self.live, scope)
+
+    def serving(self, scope: Scope) -> str | None:
+        """The version that a run at `scope` gets if it names none."""
+        found = self.live_for(scope)
+        return found[1] if found else self.latest(scope.project_id)
+
+    def latest(self, project_id: str | None) -> str | None:
+        """Latest in a project. An org or the tenant takes the home project's."""
+        if project_id not in self._latest:
+            self._latest[project_id] = self.latest_among(project_id, lambda _: True)
+        return self._latest[project_id]
+
+    def latest_among(self, project_id: str | None, eligible: Callable[[Version], bool]) -> str | None:
+        """Latest in a project, as if the versions that are not `eligible` had never arrived."""
+        if project_id not in self.project_ids:
+            if project_id in self.orders.later:
+                return None
+            project_id = self.home.project_id
+        shipped = [
+            s for s in self.shipments if s.project_id == project_id and eligible(self.versions[s.version])
+        ]
+        at_home = project_id == self.home.project_id
+        there = list(filter(eligible, self.versions.values())) if at_home else []
+        there += [self.versions[shipment.version] for shipment in shipped]
+        newest = max(shipped, key=lambda shipment: shipment.deployment, default=None)
+        recent = [
+            each
+            for each in there
+            if newest
+            and (
+                each.version == newest.version or (each.ordinal > newest.versions_then and not each.deployed)
+            )
+        ]
+        return _highest_active(recent) or _highest_active(there)
+
+    def was_carried_to(self, project_id: str | None, version: str) -> bool:
+        """False for a version that a later environment has not received yet.
+
+        An item that no pack has ever shipped cannot be carried, so nothing holds it back.
+        """
+        if project_id not in self.orders.later or project_id == self.home.project_id:
+            return True
+        from_packs = bool(self.shipments) or any(each.deployed for each in self.versions.values())
+        return not from_packs or any(
+            s.project_id == project_id and s.version == version for s in self.shipments
+        )
+
+    def served(self, scope: Scope) -> frozenset[str]:
+        """Every version that runs at `scope` have been given, as a live version or through a flow."""
+        served: frozenset[str] = frozenset()
+        for step in scope.chain():
+            slot = self.slot(step)
+            if step.project_id or slot.stack or scope.project_id not in self.orders.later:
+                served |= slot.served
+            if slot.stack:
+                break
+        return served
+
+    def with_slots(self, *slots: Slot) -> "ItemState":
+        return replace(self, slots=tuple((self._slots | {slot.scope: slot for slot in slots}).values()))
+
+    def with_versions(self, *versions: Version) -> "ItemState":
+        return replace(self, versions={**self.versions, **{each.version: each for each in versions}})
+
+    def _require_loaded(self, scope: Scope) -> None:
+        # Answering "nothing is live" for a scope that was never read would open the gate.
+        if self.loaded is not None and scope not in self.loaded:
+            raise LookupError(f"{scope} of {self.id} was not loaded")
+
+
+def _highest_active(versions: Iterable[Version]) -> str | None:
+    return highest(each.version for each in versions if each.active)
