@@ -36,11 +36,19 @@ class _Model(BaseModel):
 class Body(_Model):
     """A request. An unknown key is refused, so a typo never passes for an option left out."""
 
-    model_config = ConfigDict(extra="forbid", from_attributes=False)
+    model_config = ConfigDict(extra="forbid", from_attributes=False, defer_build=False)
 
 
 class Reply(_Model):
     """An answer. Unknown keys are ignored, so an older client reads a newer server."""
+
+    def holds_secret(self) -> bool:
+        """If so, it is shown once: an idempotency key does not store it."""
+        return False
+
+    def changed_nothing(self) -> bool:
+        """If so, a route that would answer 201 answers 200."""
+        return False
 
 
 class Page(Reply, Generic[T]):

@@ -1,0 +1,35 @@
+"""One line per record on standard error, for our own records and our libraries' alike."""
+
+import logging
+import sys
+
+import structlog
+
+from livegate.config.settings import Settings
+
+# httpx logs whole URLs, which may hold secrets; the others narrate their routine.
+_QUIET = ("httpx", "httpcore", "apscheduler", "alembic", "dramatiq", "uvicorn", "slack_sdk")
+
+
+def configure_logs(settings: Settings) -> None:
+    shared: list[structlog.typing.Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        # As plain text: a structured traceback would carry local variables, tokens among them.
+        structlog.processors.format_exc_info,
+    ]
+    render: structlog.typing.Processor = structlog.processors.JSONRenderer()
+    if settings.log_format == "text":
+        render = structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"])
+    structlog.configure(
+        processors=[*shared, render],
+        wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=shared))
+    logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
+    for name in _QUIET:
+        logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))

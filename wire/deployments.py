@@ -1,0 +1,106 @@
+"""Deploying a pack, retiring a deployment, and carrying one to the next environment."""
+
+from typing import Any
+
+from pydantic import Field
+
+from livegate.core.packs import Outcome, Why
+from livegate.core.state import Kind
+from livegate.wire.base import Body, Id, Reason, Reply, Time, Uuid
+from livegate.wire.promotions import Origin, PromotionCheck, PromotionReply
+from livegate.wire.scopes import ActorReply
+
+
+class Retire(Body):
+    reason: Reason | None = None
+    allow_breaking: bool = False
+
+
+class Deploy(Retire):
+    pack: dict[str, Any] = Field(description="{id, tools, agents, flows}")
+    project_id: Uuid | None = None
+    dry_run: bool = False
+
+
+class Carry(Retire):
+    to_project_id: Uuid
+    make_live: bool = False
+    eval_runs: dict[Id, Reason] = Field(default={}, description="Each agent's `evalRunId`, by agent id.")
+    on_behalf_of: Id | None = None
+    source: Origin | None = None
+    again: bool = False
+
+
+class PinChangeReply(Reply):
+    kind: str
+    id: str
+    from_: str | None = Field(alias="from")
+    to: str | None
+
+
+class Shipped(Reply):
+    kind: Kind
+    id: str
+    version: str
+
+
+class DeployLine(Shipped):
+    written_version: str
+    outcome: Outcome
+    message: str
+    pins_digest: str | None = None
+    reason: Why | None = None
+    pin_changes: list[PinChangeReply] = []
+
+
+class Deployment(Reply):
+    id: str
+    project_id: str
+    pack_id: str
+    created_by: ActorReply
+    created_at: Time
+    serving: bool
+    carried_from: str | None = None
+    reason: str | None = None
+    retired_at: Time | None = None
+    ships: list[Shipped] | None = None
+
+
+class DeployReport(Reply):
+    changed: bool
+    dry_run: bool
+    items: list[DeployLine]
+    warnings: list[str]
+    deployment: Deployment | None = None
+    """Absent from a dry run that would make one."""
+
+    def changed_nothing(self) -> bool:
+        return self.dry_run or not self.changed
+
+
+class Retirement(Reply):
+    deployment: Deployment
+    warnings: list[str]
+
+
+class Carried(Retirement):
+    changed: bool
+    promotions: list[PromotionReply]
+
+    def changed_nothing(self) -> bool:
+        return not self.changed
+
+
+class CarryCheck(Reply):
+    changed: bool
+    ships: list[Shipped]
+    checks: dict[str, PromotionCheck]
+    warnings: list[str]
+
+
+class ServedTool(Reply):
+    tool_id: str
+    version: str
+    project_id: str
+    deployment_id: str
+    code_artifact_ref: Any = None

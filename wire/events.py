@@ -1,0 +1,92 @@
+"""The catalogue of events, and the data that each carries."""
+
+from typing import Any, Literal, NamedTuple
+
+from livegate.core.promotions import Promotion
+from livegate.wire.scopes import scope_json
+
+Reloads = Literal["nothing", "item", "rights", "everything"]
+
+
+class EventType(NamedTuple):
+    reloads: Reloads
+    """What a cache must read again after it."""
+    meaning: str
+
+
+CATALOGUE = {
+    "promotion.queued": EventType("nothing", "A request was accepted."),
+    "promotion.awaiting-eval": EventType("nothing", "A request waits for its eval run."),
+    "promotion.pending-approval": EventType("nothing", "A request passed its checks and waits for approval."),
+    "promotion.promoted": EventType("item", "A version went live."),
+    "promotion.refused": EventType("nothing", "The evidence did not pass the gate."),
+    "promotion.errored": EventType("nothing", "A request could not be judged."),
+    "promotion.rejected": EventType("nothing", "A reviewer rejected a request."),
+    "promotion.expired": EventType("nothing", "Nobody approved a request in time."),
+    "promotion.superseded": EventType("nothing", "Something changed, so a request can no longer land."),
+    "promotion.withdrawn": EventType("nothing", "A request was taken back."),
+    "live.rolled-back": EventType("item", "A scope went back to an earlier version."),
+    "live.unpinned": EventType("item", "A scope gave up its own live version."),
+    "approval.requested": EventType("nothing", "An approval was opened, or opened again a role higher."),
+    "approval.decided": EventType("nothing", "A reviewer approved, rejected, withdrew or escalated."),
+    "approval.closed": EventType("nothing", "An approval ended, for any cause."),
+    "approval.expiring": EventType("nothing", "An approval will expire soon."),
+    "version.published": EventType("item", "A version of an agent, tool or flow was published."),
+    "version.unregistered": EventType("item", "A version was taken out of use."),
+    "version.reinstated": EventType("item", "A version was put back in use."),
+    "version.recalled": EventType("item", "An agent's version was recalled from every scope."),
+    "policy.published": EventType("item", "A version of a policy was published."),
+    "policy.unregistered": EventType("item", "A version of a policy was taken out of use."),
+    "policy.reinstated": EventType("item", "A version of a policy was put back in use."),
+    "pin.set": EventType("item", "A tool or a flow was pinned."),
+    "pin.removed": EventType("item", "A tool's or a flow's pin was removed."),
+    "deployment.created": EventType("everything", "A pack was deployed, or carried to an environment."),
+    "deployment.retired": EventType("everything", "A deployment was retired."),
+    "eval-run.opened": EventType("nothing", "An upload was opened as running."),
+    "eval-run.finished": EventType("nothing", "An upload was finished."),
+    "tenant.created": EventType("everything", "The tenant was made."),
+    "org.created": EventType("nothing", "An org was made."),
+    "org.updated": EventType("nothing", "An org was renamed."),
+    "project.created": EventType("rights", "A project was made."),
+    "project.updated": EventType("rights", "A project was changed."),
+    "environment-order.set": EventType("everything", "An environment order was set or cleared."),
+    "principal.created": EventType("nothing", "A person or a service account was added."),
+    "principal.updated": EventType("rights", "A person's name, email or aliases changed."),
+    "principal.unregistered": EventType("rights", "A person or a service account was removed."),
+    "role.granted": EventType("rights", "Someone was given a project role, or made a tenant admin."),
+    "role.removed": EventType("rights", "Someone lost a project role, or stopped being a tenant admin."),
+    "reviewer.registered": EventType(
+        "rights", "Someone was made a reviewer, or given another reviewer role."
+    ),
+    "reviewer.unregistered": EventType("rights", "Someone stopped being a reviewer."),
+    "token.minted": EventType("nothing", "A token was made."),
+    "token.revoked": EventType("rights", "A token was revoked."),
+    "approval-webhook.created": EventType("nothing", "A webhook was allowed to decide for some reviewers."),
+    "approval-webhook.rotated": EventType("nothing", "An approval webhook got a new secret."),
+    "approval-webhook.revoked": EventType("nothing", "An approval webhook was revoked."),
+}
+
+
+def promotion_type(promotion: Promotion) -> str:
+    if promotion.action == "promote":
+        return f"promotion.{promotion.status}"
+    return "live.rolled-back" if promotion.action == "rollback" else "live.unpinned"
+
+
+def promotion_data(promotion: Promotion) -> dict[str, Any]:
+    cause, policy = promotion.cause, promotion.policy
+    data = {
+        "promotionId": promotion.id,
+        "agentId": promotion.agent_id,
+        "scope": scope_json(promotion.scope),
+        "fromVersion": promotion.from_version,
+        "toVersion": promotion.to_version,
+        "requestedBy": str(promotion.requested_by),
+        "status": promotion.status,
+        "reason": promotion.reason,
+        "policy": policy and policy._asdict(),
+        "approvalId": promotion.approval_id,
+        "approvers": promotion.approvers or None,
+        "cause": cause and cause._asdict(),
+    }
+    return {key: value for key, value in data.items() if value is not None}

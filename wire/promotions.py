@@ -1,0 +1,141 @@
+"""Promotions, checks, rollbacks and recalls."""
+
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
+
+from livegate.core.judging import Outcome
+from livegate.core.promotions import OPEN, Action, Promotion, Status, summary
+from livegate.wire.base import Body, Id, Reason, Reply, Time
+from livegate.wire.scopes import ActorReply, WireScope, scope_json
+from livegate.wire.verdicts import ApprovalRuleReply, CheckReply, EvidenceReply
+
+
+class Origin(Body):
+    commit: Id | None = None
+    url: Annotated[str, StringConstraints(max_length=2_000, pattern=r"^https?://\S+$")] | None = None
+
+
+class _AtScope(Body):
+    scope: WireScope
+    reason: Reason | None = None
+    expected_version: Id | None = None
+
+
+class ScopeChange(_AtScope):
+    dry_run: bool = False
+
+
+class Rollback(ScopeChange):
+    to_version: Id | None = None
+
+
+class Promote(_AtScope):
+    version: Id
+    eval_run_id: Reason | None = None
+    on_behalf_of: Id | None = None
+    source: Origin | None = None
+    again: bool = False
+
+
+class PolicyRefReply(Reply):
+    id: str
+    version: str
+
+
+class Failure(Reply):
+    code: str
+    message: str
+
+
+class PromotionReply(Reply):
+    id: str
+    agent_id: str
+    scope: WireScope
+    action: Action
+    from_version: str | None
+    to_version: str | None
+    requested_by: ActorReply
+    created_at: Time
+    policy: PolicyRefReply | None
+    checks: list[CheckReply]
+    summary: str
+    status: Status | None = None
+    reason: str | None = None
+    eval_run_id: str | None = None
+    on_behalf_of: str | None = None
+    source: Origin | None = None
+    measured_against: str | None = None
+    evidence: EvidenceReply | None = None
+    approval: ApprovalRuleReply | None = None
+    approval_id: str | None = None
+    expires_at: Time | None = None
+    approvers: list[str] = []
+    superseded_because: str | None = None
+    error: Failure | None = None
+    resolved_at: Time | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN
+
+    @classmethod
+    def of(cls, promotion: Promotion) -> "PromotionReply":
+        cause = promotion.cause
+        shown = {name: getattr(promotion, name, None) for name in cls.model_fields} | {
+            "scope": scope_json(promotion.scope),
+            "source": promotion.source and promotion.source._asdict(),
+            "summary": summary(promotion),
+            "approval": promotion.approval_rule,
+            "superseded_because": cause.code if cause and promotion.status == "superseded" else None,
+            "error": cause if promotion.status == "errored" else None,
+        }
+        return cls.model_validate(shown)
+
+
+class ScopeVersion(Reply):
+    scope: WireScope
+    version: str | None
+
+
+class PromotionCheck(Reply):
+    outcome: Outcome
+    policy: PolicyRefReply | None
+    checks: list[CheckReply]
+    would_move: list[ScopeVersion]
+    """The scopes that would change, each with the version that it gets now."""
+    would_stay: list[ScopeVersion]
+    """The narrower scopes that keep a live version of their own."""
+    approval: ApprovalRuleReply | None = None
+    evidence: EvidenceReply | None = None
+    warnings: list[str] = []
+
+
+class RecallSpec(Body):
+    version: Id
+    reason: Reason | None = None
+    dry_run: bool = False
+
+
+class RecallMove(Reply):
+    scope: WireScope
+    action: Literal["rollback", "unpin"]
+    to_version: str | None
+    """What runs there get afterwards."""
+
+
+class StillRuns(Reply):
+    why: Literal["gated", "latest", "flow"]
+    message: str
+    scope: WireScope | None = None
+    flow_id: str | None = None
+    flow_version: str | None = None
+
+
+class RecallReply(Reply):
+    agent_id: str
+    version: str
+    dry_run: bool
+    moved: list[RecallMove]
+    superseded: list[str]
+    still_runs: list[StillRuns]

@@ -1,0 +1,133 @@
+"""Versions of tools, agents, flows and policies, and pins."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints
+
+from livegate.core.state import Kind, Pins
+from livegate.wire.base import Body, Description, Id, Reason, Reply, Time, Uuid
+from livegate.wire.scopes import ActorReply, WireScope
+
+
+class Publication(Body):
+    """A definition. Livegate reads `id`, `version`, an agent's `tools` and a flow's `nodes`, and keeps the rest."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    version: str
+    project_id: Uuid | None = Field(default=None, description="Its home; the Default project for a new id.")
+
+
+class VersionRef(Reply):
+    version: str
+    tool_id: str | None = None
+    agent_id: str | None = None
+    flow_id: str | None = None
+    pins_digest: str | None = None
+    unregistered: bool | None = None
+    was_tombstoned: bool | None = None
+
+
+class Retired(Reply):
+    id: str
+    unregistered: list[str]
+
+
+class DerivedFrom(Reply):
+    version: str
+    reason: str
+
+
+class ItemVersion(Reply):
+    """A version, with every field of its definition beside these."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    version: str
+    project_id: str
+    published_at: Time
+    pins: Pins | None = None
+    pins_digest: str | None = None
+    derived_from: DerivedFrom | None = None
+    unregistered_at: Time | None = None
+
+
+def client_defaults(kind: Kind, item_id: str) -> dict[str, Any]:
+    """Fields that the Kindgi clients insist on reading, for definitions that left them out."""
+    if kind == "tool":
+        return {"description": item_id, "input": {}, "output": {}}
+    if kind == "flow":
+        return {"edges": []}
+    return {
+        "name": item_id,
+        "instructions": item_id,
+        "capabilities": [{"needs": []}],
+        "tools": [],
+        "retrieval": [],
+        "guardrails": [],
+    }
+
+
+class PolicyPublication(Body):
+    id: Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._-]{0,127}$")]
+    version: Id
+    agent_id: Id
+    scope: WireScope
+    spec: dict[str, Any]
+    description: Description | None = None
+
+
+class PolicyReply(Reply):
+    id: str
+    version: str
+    agent_id: str
+    scope: WireScope
+    spec: dict[str, Any]
+    created_at: Time
+    sentences: list[str]
+    description: str | None = None
+    advice: list[str] = []
+    unregistered_at: Time | None = None
+
+
+class AppliedPolicy(Reply):
+    policy: PolicyReply | None
+
+
+class Unpin(Body):
+    scope: WireScope
+    reason: Reason | None = None
+
+
+class Pin(Unpin):
+    version: Id
+
+
+class PinChange(Reply):
+    id: str
+    item_id: str
+    scope: WireScope
+    action: Literal["pin", "unpin"]
+    from_version: str | None
+    to_version: str | None
+    requested_by: ActorReply
+    created_at: Time
+    reason: str | None = None
+
+
+class PinnedVersion(Reply):
+    item_id: str
+    scope: WireScope
+    version: str
+    change_id: str
+    set_at: Time
+    set_by: ActorReply
+
+
+class Pinned(Reply):
+    item_id: str
+    version: str
+    via: Literal["pinned", "latest"]
+    pinned_scope: WireScope | None = None

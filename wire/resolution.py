@@ -1,0 +1,91 @@
+"""What is live, and what a run gets."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from livegate.core import limits
+from livegate.core.resolution import Via
+from livegate.core.state import Pins
+from livegate.wire.base import Body, Id, Reply, Time, Uuid
+from livegate.wire.scopes import ActorReply, Segment, WireScope
+
+
+class Live(Reply):
+    agent_id: str
+    version: str
+    via: Via
+    live_scope: WireScope | None = None
+
+
+class LiveVersion(Reply):
+    agent_id: str
+    scope: WireScope
+    version: str
+    promotion_id: str
+    set_at: Time
+
+
+class FlowStep(Body):
+    id: Id
+    version: Id | None = None
+    node: Id | None = None
+
+
+class ResolveFlow(Body):
+    project_id: Uuid | None = None
+    segments: list[Segment] = Field(default=[], max_length=limits.SEGMENT_STEPS)
+    version: Id | None = None
+    record: bool = False
+
+
+class ResolveAgent(ResolveFlow):
+    conversation_id: Id | None = None
+    flow: FlowStep | None = None
+
+
+class Resolved(Reply):
+    version: str
+    via: Via
+    reason: str
+    project_id: str
+    pins: Pins
+    pins_digest: str
+    agent_id: str | None = None
+    flow_id: str | None = None
+    live_scope: WireScope | None = None
+    segments: list[Segment] = []
+    conversation_id: str | None = None
+    flow: FlowStep | None = None
+    run_id: str | None = None
+    created_at: Time | None = None
+
+
+class Runs(Reply):
+    version: str
+    since: Time
+    by: ActorReply
+    live_scope: WireScope | None = None
+    promotion_id: str | None = None
+    deployment_id: str | None = None
+
+
+class SegmentVersion(Reply):
+    path: list[Segment]
+    version: str
+
+
+class AgentProject(Reply):
+    project_id: str
+    segments: list[SegmentVersion]
+    follows: Literal["pin", "latest"] | None = None
+    runs: Runs | None = None
+
+
+class Highest(Reply):
+    version: str
+
+
+class AgentProjects(Reply):
+    data: list[AgentProject]
+    highest: Highest | None = None
