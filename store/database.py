@@ -1,0 +1,136 @@
+"""Connections and transactions. The differences between PostgreSQL and SQLite end here and in `tx`."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+
+from livegate.core.errors import LivegateError
+from livegate.store.tx import Tx
+
+WAIT_SECONDS = 3
+"""The longest wait for a connection or a lock, so that callers get a 503 rather than hang."""
+
+_SESSION = (
+    f"SET lock_timeout = '{WAIT_SECONDS}s'; SET statement_timeout = '30s'; "
+    "SET idle_in_transaction_session_timeout = '25s'; SET TIME ZONE 'UTC'; SET jit = off"
+)
+
+
+def outage() -> LivegateError:
+    return LivegateError("database-busy", "The database is busy or out of reach. Try again.")
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the fault is the database's, and so no request's."""
+    return isinstance(error, LivegateError) and error.code == "database-busy"
+
+
+class Database:
+    def __init__(self, url: str | URL) -> None:
+        parsed = make_url(url)
+        self.postgres = parsed.get_backend_name() == "postgresql"
+        self.engine = _postgresql(parsed) if self.postgres else _sqlite(parsed)
+        # SQLite has one writer. Queueing here is far quicker than its busy timeout.
+        self._writer: AbstractContextManager[Any] = nullcontext() if self.postgres else threading.Lock()
+        self._catalogs: dict[int, Any] = {}
+
+    @classmethod
+    def at(cls, path: Path) -> "Database":
+        return cls(URL.create("sqlite", database=str(path)))
+
+    @contextmanager
+    def write(self) -> Iterator[Tx]:
+        """A transaction that commits unless the block raises or calls `discard`."""
+        with self._writer, self._transaction("BEGIN" if self.postgres else "BEGIN IMMEDIATE") as tx:
+            yield tx
+            if not tx.discarded:
+                tx.connection.commit()
+
+    def read(self) -> AbstractContextManager[Tx]:
+        """Several queries that see one moment."""
+        return self._transaction(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.postgres else "BEGIN"
+        )
+
+    def peek(self) -> AbstractContextManager[Tx]:
+        """Queries that each stand alone, which saves two round trips."""
+        return self._transaction(None)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: str | None) -> Iterator[Tx]:
+        try:
+            with self.engine.connect() as connection:
+                if begin:
+                    connection.exec_driver_sql(begin)
+                yield Tx(connection, postgres=self.postgres, catalogs=self._catalogs)
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            if isinstance(error, exc.OperationalError | exc.TimeoutError) or error.connection_invalidated:
+                raise outage() from error
+            raise
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        """A transaction for schema changes, which two processes never hold at once."""
+        with self._writer, self.engine.connect() as connection:
+            if self.postgres:
+                connection.exec_driver_sql(
+                    "BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0"
+                )
+                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('livegate.migrate'))")
+                connection.exec_driver_sql("SET LOCAL lock_timeout = '10s'")
+            else:
+                # Rebuilding a table with foreign keys on would delete the rows that refer to it.
+                connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            try:
+                yield connection
+                if not self.postgres and connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+                    raise RuntimeError("a migration left a row that refers to nothing")
+                connection.commit()
+            finally:
+                connection.invalidate()
+
+
+def _engine(url: URL, **connect_args: Any) -> Engine:
+    # The drivers are in autocommit mode and `Database` says BEGIN itself, so one pool serves all three ways in.
+    return create_engine(
+        url,
+        connect_args=connect_args,
+        pool_size=12,
+        max_overflow=12,
+        pool_timeout=WAIT_SECONDS,
+        pool_use_lifo=True,
+        hide_parameters=True,
+    )
+
+
+def _postgresql(url: URL) -> Engine:
+    defaults = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 10_000, "application_name": "livegate"}
+    # No prepared statements, so that it works behind PgBouncer.
+    engine = _engine(
+        url,
+        autocommit=True,
+        prepare_threshold=None,
+        client_encoding="utf8",
+        **{key: value for key, value in defaults.items() if key not in url.query},
+    )
+    event.listen(engine, "connect", lambda connection, _: connection.execute(_SESSION))
+    return engine
+
+
+def _sqlite(url: URL) -> Engine:
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    engine = _engine(url, isolation_level=None, timeout=WAIT_SECONDS)
+    event.listen(engine, "connect", configure)
+    return engine

@@ -1,0 +1,113 @@
+"""The queue of requests that wait for a worker. A job is at the `decide` or the `fetch` stage."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Literal
+
+from sqlalchemy import bindparam, exists, func, select
+
+from livegate.core.evidence import Evidence
+from livegate.store.tables.registry import items
+from livegate.store.tables.releases import jobs
+from livegate.store.tx import Row, Tx, one_of
+
+Stage = Literal["decide", "fetch"]
+
+AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
+"""Due whatever the worker's clock says."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    number: int
+    agent_key: int
+    stage: Stage = "decide"
+    due_at: datetime = AT_ONCE
+    source: str | None = None
+    run_id: str | None = None
+    fetches: int = 0
+    tries: int = 0
+    evidence: Evidence | None = None
+
+
+_FIELDS = [field.name for field in fields(Job)]
+_c = jobs.c
+_is_due = _c.due_at <= bindparam("now", type_=_c.due_at.type)
+_to_decide = (_c.stage == "decide", _is_due)
+
+_DUE_AGENTS = (
+    select(_c.agent_key)
+    .where(*_to_decide)
+    .group_by(_c.agent_key)
+    .order_by(func.min(_c.number))
+    .limit(bindparam("limit"))
+)
+_FREE_AGENTS = (
+    select(items).where(one_of(items.c.key, "keys")).with_for_update(key_share=True, skip_locked=True)
+)
+_ranked = (
+    select(_c.number, func.row_number().over(partition_by=_c.agent_key, order_by=_c.number).label("place"))
+    .where(one_of(_c.agent_key, "keys"), *_to_decide)
+    .subquery()
+)
+_FIRST_DUE = select(jobs).where(
+    _c.number.in_(select(_ranked.c.number).where(_ranked.c.place <= bindparam("each")))
+)
+_to_fetch = (_c.stage == "fetch", _is_due)
+_LEASE = (
+    jobs.update()
+    .where(
+        _c.number.in_(
+            select(_c.number)
+            .where(*_to_fetch, _c.source == bindparam("from_source"))
+            .order_by(_c.due_at)
+            .limit(bindparam("limit"))
+            .with_for_update(skip_locked=True)
+        ),
+    )
+    .values(due_at=bindparam("until"))
+    .returning(jobs)
+)
+_ANY_DUE = select(exists().where(*_to_decide), exists().where(*_to_fetch))
+_DUE_SOURCES = select(_c.source).where(*_to_fetch).distinct()
+
+
+def due_agents(tx: Tx, now: datetime, limit: int) -> list[int]:
+    """The agents with requests to decide, the one that has waited longest first."""
+    return [row.agent_key for row in tx.rows(_DUE_AGENTS, now=now, limit=limit)]
+
+
+def lock_free_agents(tx: Tx, keys: Collection[int]) -> list[Row]:
+    """Locks these agents, passing over those that another transaction holds."""
+    return tx.rows(_FREE_AGENTS, keys=keys)
+
+
+def first_due(tx: Tx, agent_keys: Collection[int], now: datetime, *, each: int) -> list[Job]:
+    return [_job(row) for row in tx.rows(_FIRST_DUE, keys=agent_keys, now=now, each=each)]
+
+
+def lease(tx: Tx, source: str, now: datetime, until: datetime, limit: int) -> list[Job]:
+    """Claims fetches by moving their due time, so that one whose worker dies falls due again."""
+    return [_job(row) for row in tx.rows(_LEASE, from_source=source, now=now, until=until, limit=limit)]
+
+
+def due_stages(tx: Tx, now: datetime) -> list[Stage]:
+    stages: tuple[Stage, ...] = ("decide", "fetch")
+    return [stage for stage, due in zip(stages, tx.run(_ANY_DUE, now=now).one(), strict=True) if due]
+
+
+def due_sources(tx: Tx, now: datetime) -> list[str]:
+    return [row.source for row in tx.rows(_DUE_SOURCES, now=now)]
+
+
+def by_number(tx: Tx, numbers: list[int]) -> dict[int, Job]:
+    return {row.number: _job(row) for row in tx.all(jobs, number=numbers)}
+
+
+def save(tx: Tx, changed: Iterable[Job]) -> None:
+    tx.upsert(jobs, [{name: getattr(job, name) for name in _FIELDS} for job in changed])
+
+
+def _job(row: Row) -> Job:
+    return Job(**row._mapping)

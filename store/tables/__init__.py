@@ -1,0 +1,1 @@
+"""The schema, one module per area. Migrations build it; a test checks that the two agree."""

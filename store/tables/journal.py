@@ -1,0 +1,54 @@
+"""The event log, and the other records that commit together with a change."""
+
+from sqlalchemy import Index, Integer, Table, text
+
+from livegate.store.columns import Json, Key, Number, UtcTime, metadata, only_where, optional, required
+
+# Updating a tenant's row here is its event lock: it makes event numbers follow commit order, with no gaps.
+event_counters = Table(
+    "event_counters",
+    metadata,
+    required("tenant_id", Key, "tenants.id", primary_key=True),
+    required("last", Number),
+    # How many webhook endpoints and Slack workspaces want its events. With none, nothing wakes delivery.
+    required("listeners", Integer),
+)
+
+events = Table(
+    "events",
+    metadata,
+    required("tenant_id", Key, primary_key=True),
+    required("number", Number, primary_key=True, autoincrement=False),
+    required("type"),
+    required("created_at", UtcTime),
+    optional("actor"),
+    # Whoever can read this project can read the event. Null leaves it to tenant admins.
+    optional("project_id", Key),
+    optional("item_kind"),
+    optional("item_id", Key),
+    # The promotion, approval or other record that it is about.
+    optional("subject_id", Key),
+    required("data", Json()),
+    # Lets `live?at=` find when a version was out of use.
+    Index(
+        "ix_events_tombstones",
+        "tenant_id",
+        "item_id",
+        **only_where(text("type IN ('version.unregistered', 'version.reinstated')")),
+    ),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    required("digest", Key, primary_key=True),
+    required("request_digest"),
+    optional("status", Integer),
+    optional("answer"),
+    required("created_at", UtcTime, index=True),
+)
+
+# When each kind of background process last did its rounds.
+heartbeats = Table(
+    "heartbeats", metadata, required("name", Key, primary_key=True), required("seen_at", UtcTime)
+)
