@@ -1,0 +1,136 @@
+"""The dry check: the verdict that a request would get, from the same code, with nothing recorded."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from livegate.core import admission, approvals, judging
+from livegate.core.access import Principal
+from livegate.core.errors import LivegateError
+from livegate.core.evidence import Evidence
+from livegate.core.policy import ApprovalRule
+from livegate.core.scopes import Scope
+from livegate.core.state import ItemState
+from livegate.evals.sources import NotReady
+from livegate.services import finding, reviewers
+from livegate.services.evidence import Fetched, Finder, Remote, fetch
+from livegate.services.system import System
+from livegate.services.work import Work
+from livegate.store import state
+from livegate.store.tables.directory import projects
+from livegate.wire.promotions import Promote, PromotionCheck, ScopeVersion
+from livegate.wire.scopes import WireScope
+
+T = TypeVar("T")
+Fetches = dict[Remote, Fetched]
+
+
+def check(system: System, who: Principal, agent_id: str, body: Promote) -> PromotionCheck:
+    def attempt(fetches: Fetches) -> PromotionCheck:
+        with system.read() as work:
+            return assess(work, who, agent_id, body, fetches)
+
+    return with_fetches(system, attempt)
+
+
+def with_fetches(system: System, attempt: Callable[[Fetches], T]) -> T:
+    """Runs `attempt`. If it wanted remote runs, fetches each once, outside its transaction, and runs it again."""
+    fetches: Fetches = {}
+    result = attempt(fetches)
+    if not fetches:
+        return result
+    with ThreadPoolExecutor(8) as pool:
+        return attempt(
+            dict(zip(fetches, pool.map(lambda remote: fetch(system, remote), fetches), strict=True))
+        )
+
+
+def assess(work: Work, who: Principal, agent_id: str, body: Promote, fetches: Fetches) -> PromotionCheck:
+    scope, name = finding.scope(work, who, body.scope), body.eval_run_id
+    agent = finding.item(work, who, "agent", agent_id, scope, whole=True).state
+    admission.require_askable(agent, scope, body.version, expected=body.expected_version)
+    admission.require_deliberate(agent, scope, body.version, who, again=body.again)
+    runtime = state.load_runtime(work.tx, who.tenant_id, set(agent.versions[body.version].tools))
+
+    def judge(evidence: Evidence | None, org_id: str | None) -> judging.Judgement:
+        return judging.judge(
+            agent,
+            scope,
+            body.version,
+            runtime=runtime,
+            names_evidence=name is not None,
+            evidence=evidence,
+            evidence_org_id=org_id,
+            now=work.now,
+        )
+
+    evidence, judgement, warnings = None, judge(None, None), []
+    if judgement.outcome == "undecided" and name is not None:
+        finder = Finder(work, [name])
+        found = finder.find(who, name)
+        if isinstance(found, Remote):
+            found = fetches.setdefault(found, NotReady("The eval run has not been fetched."))
+        if isinstance(found, LivegateError):
+            raise found
+        if isinstance(found, Evidence):
+            evidence, judgement = found, judge(found, finder.org_of(who, name, found))
+        else:
+            warnings.append(found.reason)
+    if judgement.approval and (
+        shortage := approver_shortage(work, who, scope, judgement.approval, body.on_behalf_of)
+    ):
+        warnings.append(shortage)
+    policy = agent.policy_for(scope)
+    return PromotionCheck.model_validate(
+        {
+            "outcome": judgement.outcome,
+            "policy": policy and policy.ref,
+            "checks": judgement.checks,
+            "approval": judgement.approval,
+            "evidence": evidence,
+            "warnings": warnings,
+            **reach(work, who, agent, scope, body.version),
+        }
+    )
+
+
+def reach(
+    work: Work, who: Principal, agent: ItemState, scope: Scope, version: str | None
+) -> dict[str, list[ScopeVersion]]:
+    """The scopes that setting `version` at `scope` would move, and the narrower ones that it would not."""
+    own = sorted((each for each in agent.live if each != scope and scope.covers(each)), key=Scope.sort_key)
+    following = [scope]
+    if scope.project_id is None:
+        inside = {"org_id": scope.org_id} if scope.org_id else {}
+        for row in work.tx.all(projects, tenant_id=who.tenant_id, **inside):
+            live = agent.live_for(project := Scope(row.org_id, row.id))
+            following += [project] if live is None or live[0].covers(scope) else []
+
+    def shown(scopes: list[Scope]) -> list[ScopeVersion]:
+        return [
+            ScopeVersion(scope=WireScope.of(each), version=agent.serving(each))
+            for each in scopes
+            if who.sees(agent, each)
+        ]
+
+    return {
+        "would_move": shown([each for each in following if agent.serving(each) != version]),
+        "would_stay": shown(own),
+    }
+
+
+def approver_shortage(
+    work: Work, who: Principal, scope: Scope, rule: ApprovalRule, on_behalf_of: str | None
+) -> str | None:
+    """A warning if too few people could approve what `who` asks for at `scope`."""
+    able = [
+        each
+        for each in reviewers.active(work, who.tenant_id)
+        if approvals.can_review(each, rule.role, scope.project_id)
+    ]
+    barred = [
+        each
+        for each in able
+        if rule.separate_approver and approvals.is_asker(each, who.actor.id, on_behalf_of)
+    ]
+    return approvals.shortage(rule.count, rule.role, len(able) - len(barred), asker_is_reviewer=bool(barred))

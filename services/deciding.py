@@ -1,0 +1,176 @@
+"""Deciding queued requests, in batches: a few agents at a time, each one's requests in the order asked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+import structlog
+
+from livegate.core import admission, judging
+from livegate.core.errors import LivegateError
+from livegate.core.evidence import Evidence
+from livegate.core.promotions import Cause, Promotion
+from livegate.core.state import ItemState
+from livegate.evals.sources import NotReady
+from livegate.services.desk import Desk, announce
+from livegate.services.evidence import Finder, Remote
+from livegate.services.system import System
+from livegate.services.work import Work
+from livegate.store import jobs, promotions
+from livegate.store.database import is_outage
+from livegate.store.jobs import Job
+from livegate.store.tables import releases
+from livegate.store.tx import Row
+
+AGENTS_PER_BATCH = 40
+REQUESTS_PER_BATCH = 400
+REQUESTS_PER_AGENT = 100
+"""So that a long queue for one agent holds up no other for long."""
+TRIES = 3
+
+log = structlog.get_logger()
+
+
+def decide_due(system: System) -> bool:
+    """Decides one batch. False if nothing was due."""
+    with system.db.peek() as tx:
+        keys = jobs.due_agents(tx, system.clock(), 8 * AGENTS_PER_BATCH)
+    if not keys:
+        return False
+    batch: list[Job] = []
+    try:
+        with system.write() as work:
+            locked = _claim(work, keys)
+            each = min(REQUESTS_PER_AGENT, REQUESTS_PER_BATCH // len(locked))
+            batch = jobs.first_due(work.tx, [row.key for row in locked], work.now, each=each)
+            _decide(work, locked, batch)
+    except Exception as error:
+        if is_outage(error) or not batch:
+            raise
+        log.warning("a batch failed; deciding its requests one at a time", exc_info=True)
+        for job in sorted(batch, key=lambda job: job.number):
+            _decide_alone(system, job)
+    return True
+
+
+def count_failure(system: System, job: Job, error: Exception) -> None:
+    """Counts a try outside the transaction that failed. After the last one, the request ends `errored`."""
+    log.error("could not settle a request", request_number=job.number, exc_info=error)
+    with system.write() as work:
+        (row,) = work.lock_items(key=job.agent_key)
+        if (current := jobs.by_number(work.tx, [job.number]).get(job.number)) is None:
+            return
+        if current.tries + 1 < TRIES:
+            jobs.save(
+                work.tx, [replace(current, tries=current.tries + 1, due_at=work.now + timedelta(seconds=1))]
+            )
+            return
+        # No desk here: loading the agent may be the very thing that fails.
+        (request,) = promotions.by_number(work.tx, [job.number])
+        cause = Cause(
+            "internal-server-error", f"It failed {TRIES} times with {type(error).__name__}; see the log."
+        )
+        failed = request.become("errored", work.now, cause)
+        promotions.save(work.tx, [failed])
+        work.tx.delete(releases.jobs, number=job.number)
+        announce(work, ItemState(id=row.id, home=row.home), failed, None)
+
+
+def wait_or_fail(desk: Desk, request: Promotion, job: Job, outcome: NotReady | LivegateError) -> Job | None:
+    """Moves on a request whose evidence did not come. Gives its job if it should be tried again."""
+    if isinstance(outcome, LivegateError):
+        desk.become(request, "errored", Cause(outcome.code, outcome.message))
+        return None
+    hours = desk.work.system.settings.eval_deadline_hours
+    deadline = request.created_at + timedelta(hours=hours)
+    due_at = judging.next_fetch(job.fetches, outcome.retry_after, now=desk.work.now, deadline=deadline)
+    if due_at is None:
+        message = f"There was no finished eval run after {hours:g} h. {outcome.reason}"
+        desk.become(request, "errored", Cause("eval-source-failed", message))
+        return None
+    if request.status == "queued":
+        desk.become(request, "awaiting-eval", Cause("eval-not-ready", outcome.reason))
+    return replace(job, due_at=due_at, fetches=job.fetches + 1)
+
+
+def _claim(work: Work, keys: list[int]) -> list[Row]:
+    for start in range(0, len(keys), AGENTS_PER_BATCH):
+        if locked := jobs.lock_free_agents(work.tx, keys[start : start + AGENTS_PER_BATCH]):
+            return locked
+    # All are held, perhaps by a change that will send no wake-up. Wait, or the requests would sit until the sweep.
+    return work.lock_items(key=keys[0])
+
+
+def _decide_alone(system: System, job: Job) -> None:
+    try:
+        with system.write() as work:
+            locked = work.lock_items(key=job.agent_key)
+            current = jobs.by_number(work.tx, [job.number]).values()
+            _decide(work, locked, [each for each in current if each.stage == "decide"])
+    except Exception as error:
+        if is_outage(error):
+            raise
+        count_failure(system, job, error)
+
+
+def _decide(work: Work, locked: Sequence[Row], batch: list[Job]) -> None:
+    if not batch:
+        return
+    due = {job.number: job for job in batch}
+    exposed = promotions.exposed_scopes(work.tx, [row.key for row in locked], before=max(due) + 1)
+    changing = {(row.agent_key, row.scope) for row in exposed if row.number in due}
+    affected = [
+        row.number for row in exposed if any((row.agent_key, step) in changing for step in row.scope.chain())
+    ]
+    with Desk(work, locked, promotions.by_number(work.tx, affected)) as desk:
+        named = (request.eval_run_id for number in due if (request := desk.requests[number]).policy)
+        finder = Finder(work, filter(None, named))
+        waiting = [_settle(desk, finder, due[number]) for number in sorted(due)]
+        # A later request in the batch may have superseded one that was left waiting.
+        jobs.save(work.tx, [job for job in waiting if job and desk.requests[job.number].is_open])
+    for number in due:
+        request = desk.requests[number]
+        log.info("decided", promotion_id=request.id, agent_id=request.agent_id, status=request.status)
+
+
+def _settle(desk: Desk, finder: Finder, job: Job) -> Job | None:
+    """Takes a request as far as it can go now. Gives its job if there is more to do."""
+    request = desk.review(job.number)
+    if not request.is_open:
+        return None
+    agent, name = desk.agents[request.agent_key], request.eval_run_id
+
+    def judge(evidence: Evidence | None, org_id: str | None) -> judging.Judgement:
+        return judging.judge(
+            agent,
+            request.scope,
+            request.version,
+            runtime=desk.runtime(agent),
+            names_evidence=name is not None,
+            evidence=evidence,
+            evidence_org_id=org_id,
+            now=desk.work.now,
+        )
+
+    evidence, judgement = None, judge(None, None)
+    if judgement.outcome == "undecided" and name is not None:
+        requester = admission.as_requester(request, desk.requester(request))
+        found = job.evidence or finder.find(requester, name)
+        if isinstance(found, Remote):
+            desk.work.wake("fetch")
+            return replace(job, stage="fetch", source=found.source, run_id=found.run_id)
+        if not isinstance(found, Evidence):
+            return wait_or_fail(desk, request, job, found)
+        try:
+            evidence, judgement = found, judge(found, finder.org_of(requester, name, found))
+        except LivegateError as unreadable:
+            return wait_or_fail(desk, request, job, unreadable)
+
+    request = judging.judged(agent, request, judgement, evidence)
+    if judgement.outcome == "would-promote":
+        desk.land(request)
+    elif judgement.outcome == "needs-approval":
+        desk.await_approval(request)
+    else:
+        desk.become(request, "refused")
+    return None

@@ -1,0 +1,159 @@
+"""Asking for a promotion, following it, and taking it back. Only workers decide one."""
+
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, and_, or_, select
+
+from livegate.core import admission, limits
+from livegate.core.access import Principal
+from livegate.core.errors import LivegateError
+from livegate.core.promotions import Cause, Origin, Promotion, Status
+from livegate.core.scopes import TENANT
+from livegate.services import finding
+from livegate.services.desk import Desk, announce
+from livegate.services.idempotency import Answer, Key, once
+from livegate.services.work import Work, new_id
+from livegate.store import jobs, promotions, registry, state
+from livegate.store.tables.registry import items
+from livegate.store.tables.releases import promotions as rows
+from livegate.store.tx import Paging, Tx, one_of
+from livegate.wire.base import Page
+from livegate.wire.promotions import Promote, PromotionReply
+from livegate.wire.scopes import WireScope
+
+
+def ask(work: Work, who: Principal, agent_id: str, body: Promote) -> Promotion:
+    """Records the request and queues it, or joins an open one that asks for the same."""
+    scope = finding.scope(work, who, body.scope)
+    row, agent = finding.item(work, who, "agent", agent_id, scope, lock=True)
+    who.require_change(agent, scope, "promote")
+    admission.require_askable(agent, scope, body.version, expected=body.expected_version)
+    crowd, twin = promotions.crowd_and_twin(work.tx, agent.key, scope, body.version, body.eval_run_id)
+    if twin is not None:
+        with Desk(work, [row], promotions.by_number(work.tx, [twin])) as desk:
+            joined = desk.review(twin)
+        if joined.is_open:
+            return joined
+    admission.require_deliberate(agent, scope, body.version, who, again=body.again)
+    if crowd >= limits.OPEN_REQUESTS_PER_AGENT:
+        raise LivegateError(
+            "too-many-open-requests",
+            f"{agent_id} is at the limit of {limits.OPEN_REQUESTS_PER_AGENT:,} open requests. Settle some first.",
+        )
+    policy = agent.policy_for(scope)
+    request = Promotion(
+        id=new_id(),
+        tenant_id=who.tenant_id,
+        agent_key=agent.key,
+        agent_id=agent_id,
+        scope=scope,
+        action="promote",
+        from_version=agent.slot(scope).version,
+        to_version=body.version,
+        requested_by=who.actor,
+        created_at=work.now,
+        status="queued",
+        reason=body.reason,
+        eval_run_id=body.eval_run_id,
+        on_behalf_of=body.on_behalf_of,
+        source=Origin(body.source.commit, body.source.url) if body.source else None,
+        expected_version=body.expected_version,
+        token_project=who.only_project,
+        policy=policy.ref if policy else None,
+    )
+    (request,) = promotions.add(work.tx, [request])
+    jobs.save(work.tx, [jobs.Job(number=request.number, agent_key=agent.key)])
+    announce(work, agent, request, who.actor)
+    work.wake("decide")
+    return request
+
+
+def ask_once(
+    work: Work, who: Principal, agent_id: str, body: Promote, key: Key | None
+) -> tuple[PromotionReply, bool]:
+    """A key names its request: a replay, which the flag marks, gives that request's present state."""
+    asked: list[Promotion] = []
+
+    def act() -> Answer:
+        asked.append(ask(work, who, agent_id, body))
+        return Answer(202, asked[0].id)
+
+    answer = once(work, key, act)
+    if answer.replayed:
+        return get(work, who, agent_id, answer.text), True
+    return PromotionReply.of(asked[0]), False
+
+
+def get(work: Work, who: Principal, agent_id: str, promotion_id: str) -> PromotionReply:
+    return PromotionReply.of(_find(work, who, agent_id, promotion_id))
+
+
+def again(tx: Tx, seen: PromotionReply) -> PromotionReply:
+    """The present state of a request that the caller has already been shown."""
+    return PromotionReply.of(promotions.by_id(tx, [seen.id])[seen.id])
+
+
+def withdraw(work: Work, who: Principal, agent_id: str, promotion_id: str) -> PromotionReply:
+    request = _find(work, who, agent_id, promotion_id)
+    locked = work.lock_items(key=request.agent_key)
+    with Desk(work, locked, promotions.by_number(work.tx, [request.number]), actor=who.actor) as desk:
+        who.require_change(desk.agents[request.agent_key], request.scope, "withdraw a request for")
+        request = desk.requests[request.number]
+        if request.status != "withdrawn":
+            request = desk.become(request, "withdrawn", Cause("withdrawn", f"{who.name} took it back."))
+    return PromotionReply.of(request)
+
+
+def history(
+    work: Work,
+    who: Principal,
+    paging: Paging,
+    *,
+    agent_id: str | None = None,
+    scope: WireScope | None = None,
+    status: list[Status] | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Page[PromotionReply]:
+    """Requests, rollbacks and unpins, newest first: of one agent, or of every one that the caller can see."""
+    query = promotions.SELECT
+    if agent_id is None:
+        query = query.where(rows.c.tenant_id == who.tenant_id)
+    else:
+        at = finding.scope(work, who, scope) if scope else TENANT
+        key = finding.item(work, who, "agent", agent_id, at).row.key
+        query = query.where(rows.c.place == state.place(key, at) if scope else rows.c.agent_key == key)
+    if (readable := who.readable_projects) is not None:
+        query = query.where(_visible(who, readable))
+    if status:
+        query = query.where(one_of(rows.c.status, status))
+        if set(status) <= {"queued", "awaiting-eval", "pending-approval"}:
+            query = query.where(promotions.IS_OPEN)
+    if since:
+        query = query.where(rows.c.created_at >= since)
+    if until:
+        query = query.where(rows.c.created_at < until)
+    found = work.tx.page(query, paging, rows.c.number, descending=True)
+    return finding.page(found, lambda row: PromotionReply.of(promotions.from_row(row)))
+
+
+def _visible(who: Principal, readable: frozenset[str]) -> ColumnElement[bool]:
+    """`Principal.sees`, as a condition on history rows."""
+    agents = select(items.c.key).where(items.c.tenant_id == who.tenant_id, items.c.kind == "agent")
+    run_by_them = [] if who.only_project else [each for each in readable if who.holds("admin", each)]
+    return or_(
+        one_of(rows.c.project_id, readable),
+        and_(rows.c.project_id.is_(None), rows.c.agent_key.in_(agents.where(registry.in_projects(readable)))),
+        rows.c.agent_key.in_(agents.where(one_of(items.c.project_id, run_by_them))),
+    )
+
+
+def _find(work: Work, who: Principal, agent_id: str, promotion_id: str) -> Promotion:
+    request = promotions.get(work.tx, promotion_id)
+    if request and (request.tenant_id, request.agent_id) == (who.tenant_id, agent_id):
+        sees_all = who.readable_projects is None
+        if sees_all or who.sees(
+            state.load_one(work.tx, work.tx.one(items, key=request.agent_key), []), request.scope
+        ):
+            return request
+    raise finding.missing("promotion", promotion_id)
