@@ -1,0 +1,60 @@
+"""Dramatiq on Redis, picking messages up as they arrive instead of polling for them.
+
+This extends Dramatiq's private consumer, which is why its version is pinned exactly.
+"""
+
+import threading
+from typing import Any
+
+import redis
+from dramatiq.broker import MessageProxy
+from dramatiq.brokers.redis import RedisBroker, _RedisConsumer
+from dramatiq.errors import ConnectionClosed
+
+NAMESPACE = "livegate"
+_BLOCK_SECONDS = 1
+
+
+class BlockingBroker(RedisBroker):
+    def __init__(self, url: str) -> None:
+        client = redis.Redis.from_url(url, socket_timeout=_BLOCK_SECONDS + 2, socket_connect_timeout=2)
+        # No middleware: retries and due times live in rows, and every call already has a time limit.
+        super().__init__(client=client, namespace=NAMESPACE, middleware=[])
+
+    @property
+    def consumer_class(self) -> Any:
+        return _BlockingConsumer
+
+    def has_waiting(self, queue_name: str) -> bool:
+        return bool(self.client.llen(f"{NAMESPACE}:{queue_name}"))
+
+
+class _BlockingConsumer(_RedisConsumer):
+    def __init__(self, broker: BlockingBroker, queue_name: str, prefetch: int, timeout: int) -> None:
+        # The stock consumer sleeps for up to `timeout` when it finds nothing; this one has already waited.
+        super().__init__(broker, queue_name, prefetch, 1)
+        self._acked = threading.Event()
+
+    def ack(self, message: MessageProxy) -> None:
+        try:
+            super().ack(message)
+        except (redis.RedisError, ConnectionClosed):
+            pass  # A wake-up that comes again does nothing, so no worker waits on Redis to say that it is done.
+        finally:
+            self._acked.set()
+
+    def __next__(self) -> MessageProxy | None:
+        key = f"{NAMESPACE}:{self.queue_name}"
+        try:
+            if not self.message_cache:
+                self._acked.clear()
+                if self.outstanding_message_count >= self.prefetch:
+                    self._acked.wait(_BLOCK_SECONDS)
+                    return None
+                # Moves the head of the list onto itself: it returns once there is a message, and removes nothing.
+                if self.broker.client.blmove(key, key, _BLOCK_SECONDS, "LEFT", "LEFT") is None:
+                    return None
+            message: MessageProxy | None = super().__next__()
+        except redis.RedisError as error:
+            raise ConnectionClosed(error) from None
+        return message

@@ -1,0 +1,122 @@
+"""The bus: wake-ups travel as Dramatiq messages, and news of events as hints to every web process."""
+
+import threading
+from collections.abc import Callable
+from typing import get_args
+
+import structlog
+from dramatiq import Broker, Message
+from dramatiq.brokers.stub import StubBroker
+
+from livegate.services.work import Queue
+
+QUEUES: tuple[Queue, ...] = get_args(Queue)
+Listener = Callable[[str], None]
+
+log = structlog.get_logger()
+
+
+def wake_up(queue: Queue) -> Message[None]:
+    """It carries nothing: the rows say what to do."""
+    return Message(queue_name=queue, actor_name=queue, args=(), kwargs={}, options={})
+
+
+def declare_queues(broker: Broker) -> None:
+    for queue in QUEUES:
+        broker.declare_queue(queue)
+    # Due times live in rows, so no thread need poll for delayed messages.
+    broker.delay_queues.clear()
+
+
+class MemoryBus:
+    """For one process that does everything."""
+
+    def __init__(self) -> None:
+        self.broker = StubBroker(middleware=[])
+        declare_queues(self.broker)
+        self._listeners: list[Listener] = []
+
+    def wake(self, queue: Queue) -> None:
+        if self.broker.queues[queue].empty():
+            self.broker.enqueue(wake_up(queue))
+
+    def announce(self, tenant_id: str) -> None:
+        for listener in self._listeners:
+            listener(tenant_id)
+
+    def listen(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    def close(self) -> None:
+        self._listeners.clear()
+
+
+class RedisBus:
+    """Sends from a thread of its own, so that no caller waits on Redis and a burst becomes one message."""
+
+    _CHANNEL = "livegate:events"
+
+    def __init__(self, url: str) -> None:
+        # Importing redis is slow, and `livegate up` never needs it.
+        from livegate.tasks.broker import BlockingBroker
+
+        self.broker = BlockingBroker(url)
+        declare_queues(self.broker)
+        self._changed = threading.Condition()
+        self._queues: set[Queue] = set()
+        self._tenants: set[str] = set()
+        self._closed = threading.Event()
+        self._reachable = True
+        self._sender = threading.Thread(target=self._send, name="bus-send", daemon=True)
+        self._sender.start()
+
+    def wake(self, queue: Queue) -> None:
+        with self._changed:
+            self._queues.add(queue)
+            self._changed.notify()
+
+    def announce(self, tenant_id: str) -> None:
+        with self._changed:
+            self._tenants.add(tenant_id)
+            self._changed.notify()
+
+    def listen(self, listener: Listener) -> None:
+        threading.Thread(target=self._listen, args=(listener,), name="bus-listen", daemon=True).start()
+
+    def close(self) -> None:
+        """Sends what is pending, if Redis takes it promptly."""
+        with self._changed:
+            self._closed.set()
+            self._changed.notify()
+        self._sender.join(timeout=1)
+
+    def _send(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._queues or self._tenants or self._closed.is_set())
+                queues, tenants, self._queues, self._tenants = self._queues, self._tenants, set(), set()
+            if not (queues or tenants):
+                return
+            try:
+                for queue in queues:
+                    # A message that is still waiting will be read after our commit, so it serves for us too.
+                    if not self.broker.has_waiting(queue):
+                        self.broker.enqueue(wake_up(queue))
+                for tenant_id in tenants:
+                    self.broker.client.publish(self._CHANNEL, tenant_id)
+                self._reachable = True
+            except Exception as error:
+                if self._reachable:
+                    log.warning("Redis is out of reach; due work waits in the database", error=str(error))
+                self._reachable = False
+
+    def _listen(self, listener: Listener) -> None:
+        while not self._closed.is_set():
+            try:
+                with self.broker.client.pubsub(ignore_subscribe_messages=True) as channel:
+                    channel.subscribe(self._CHANNEL)
+                    while not self._closed.is_set():
+                        if message := channel.get_message(timeout=5):
+                            listener(message["data"].decode())
+            except Exception:
+                self._closed.wait(1)  # The slow poll behind the hints covers the gap.

@@ -1,0 +1,52 @@
+"""Runs the sweeps. Any number of schedulers may run at once, since each sweep is safe to repeat."""
+
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import structlog
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+from livegate.services import sweeps
+from livegate.services.system import System
+from livegate.store.database import is_outage
+from livegate.tasks import delivery
+
+Sweep = Callable[[System], int]
+
+SWEEPS: list[Sweep] = [sweeps.resend, sweeps.supersede, sweeps.expire, *delivery.SWEEPS]
+SLOW_SWEEPS: list[Sweep] = [sweeps.forget, *delivery.SLOW_SWEEPS]
+SLOW_SECONDS = 60
+
+log = structlog.get_logger()
+
+
+class Schedule:
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._stopping = threading.Event()
+        # A late run still runs: the default would drop one that is over a second late.
+        self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        for group, seconds in ((SWEEPS, system.settings.sweep_seconds), (SLOW_SWEEPS, SLOW_SECONDS)):
+            for sweep in group:
+                trigger = IntervalTrigger(seconds=seconds, timezone=UTC)
+                self._scheduler.add_job(self._run, trigger, args=[sweep], next_run_time=datetime.now(UTC))
+
+    def start(self) -> None:
+        self._scheduler.start()
+
+    def is_alive(self) -> bool:
+        return bool(self._scheduler.running)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._scheduler.shutdown()
+
+    def _run(self, sweep: Sweep) -> None:
+        """Batch after batch, until there is nothing left."""
+        try:
+            while not self._stopping.is_set() and (count := sweep(self._system)):
+                log.info("swept", sweep=sweep.__name__, count=count)
+        except Exception as error:
+            log.error("a sweep failed", sweep=sweep.__name__, error=str(error), exc_info=not is_outage(error))

@@ -1,0 +1,69 @@
+"""Uploaded eval runs."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+
+from livegate.core.access import Principal
+from livegate.core.errors import LivegateError
+from livegate.services import eval_runs
+from livegate.services.work import Work
+from livegate.web.api.params import Paged, PathId, ProjectId
+from livegate.web.calls import LARGE_BODY, Call, api_router
+from livegate.wire.base import Page
+from livegate.wire.evals import EvalFinish, EvalRunReply, EvalUpload
+
+router = api_router("eval runs")
+
+
+@router.post("/eval-runs", status_code=201, response_model=EvalRunReply, openapi_extra=LARGE_BODY)
+async def upload_eval_run(call: Call, body: EvalUpload) -> Response:
+    return await _record(call, lambda: eval_runs.prepare(call.site.system, call.who, body))
+
+
+@router.post("/eval-runs/{run_id}/finish", response_model=EvalRunReply, openapi_extra=LARGE_BODY)
+async def finish_eval_run(call: Call, run_id: PathId, body: EvalFinish) -> Response:
+    return await _record(call, lambda: eval_runs.prepare_finish(call.site.system, call.who, run_id, body))
+
+
+@router.get("/eval-runs", response_model=Page[EvalRunReply])
+async def list_eval_runs(
+    call: Call,
+    paging: Paged,
+    agent_id: Annotated[str | None, Query(alias="agentId")] = None,
+    version: str | None = None,
+    status: Literal["pending", "running", "completed", "failed", "cancelled"] | None = None,
+    suite_id: Annotated[str | None, Query(alias="suiteId")] = None,
+    project_id: ProjectId = None,
+) -> Response:
+    return await call.read(
+        eval_runs.list_runs,
+        paging,
+        agent_id=agent_id,
+        version=version,
+        status=status,
+        suite_id=suite_id,
+        project_id=project_id,
+    )
+
+
+@router.get("/eval-runs/{run_id}", response_model=EvalRunReply)
+async def get_eval_run(call: Call, run_id: PathId) -> Response:
+    return await call.read(eval_runs.get, run_id)
+
+
+async def _record(call: Call, prepare: Callable[[], eval_runs.Prepared]) -> Response:
+    try:
+        prepared = await asyncio.to_thread(prepare)
+    except LivegateError as error:
+        if call.key is None:
+            raise
+        # A repeat gets its key's answer, even if the upload would now be refused.
+        return await call.write(_refuse, error)
+    return await call.write(eval_runs.record, prepared)
+
+
+def _refuse(work: Work, who: Principal, error: LivegateError) -> None:
+    raise error

@@ -1,0 +1,128 @@
+"""Promotions, checks, rollbacks, unpins and recalls."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import BeforeValidator
+
+from livegate.core.errors import LivegateError
+from livegate.core.promotions import Status
+from livegate.services import checks, promotions, reverting
+from livegate.web.api.params import InScope, Paged, PathId, Wait, comma_separated
+from livegate.web.calls import Call, api_router, reply_with
+from livegate.web.edge import error_response
+from livegate.web.following import follow
+from livegate.wire.base import Page, Time
+from livegate.wire.promotions import (
+    Promote,
+    PromotionCheck,
+    PromotionReply,
+    RecallReply,
+    RecallSpec,
+    Rollback,
+    ScopeChange,
+)
+
+router = api_router("promotions")
+
+WAIT_SECONDS = 10
+Statuses = Annotated[list[Status] | None, BeforeValidator(comma_separated), Query()]
+
+
+@router.post(
+    "/agents/{agent_id}/promotions",
+    status_code=201,
+    response_model=PromotionReply,
+    responses={202: {"model": PromotionReply, "description": "The request is still open."}},
+)
+async def promote(call: Call, agent_id: str, body: Promote) -> Response:
+    """Waits up to 10 s for the outcome. With `Prefer: respond-async`, answers as soon as it is recorded."""
+    request, replayed = await call.writing(promotions.ask_once, agent_id, body, call.key)
+    call.scope["log"] = {"promotion_id": request.id}
+    seconds = 0 if "respond-async" in call.headers.get("prefer", "").lower() else WAIT_SECONDS
+    request = await follow(
+        call.site,
+        call.who.tenant_id,
+        request,
+        seconds,
+        lambda now: now.status not in ("queued", "awaiting-eval"),
+    )
+    error = _as_error(request)
+    response = (
+        error_response(call.scope, error) if error else reply_with(request, 202 if request.is_open else 201)
+    )
+    if replayed:
+        response.headers["X-Idempotent-Replay"] = "true"
+    return response
+
+
+def _as_error(request: PromotionReply) -> LivegateError | None:
+    """A request that ended without going live. Only a replay can find it rejected, expired or withdrawn."""
+    if request.is_open or request.status == "promoted":
+        return None
+    shown = {"id", "status", "policy", "checks", "superseded_because"}
+    details = request.model_dump(mode="json", include=shown, exclude_defaults=True)
+    code = "gate-failed" if request.status == "refused" else "promotion-superseded"
+    if request.status in ("rejected", "expired", "withdrawn"):
+        code = "promotion-closed"
+    return LivegateError(
+        request.error.code if request.error else code,
+        request.summary,
+        promotionId=details.pop("id"),
+        **details,
+    )
+
+
+@router.post("/agents/{agent_id}/promotions/check", response_model=PromotionCheck)
+async def check(call: Call, agent_id: str, body: Promote) -> Response:
+    return reply_with(await asyncio.to_thread(checks.check, call.site.system, call.who, agent_id, body))
+
+
+@router.get("/agents/{agent_id}/promotions", response_model=Page[PromotionReply])
+async def list_history(
+    call: Call,
+    agent_id: str,
+    paging: Paged,
+    scope: InScope,
+    status: Statuses = None,
+    since: Time | None = None,
+    until: Time | None = None,
+) -> Response:
+    return await call.read(
+        promotions.history, paging, agent_id=agent_id, scope=scope, status=status, since=since, until=until
+    )
+
+
+@router.get("/promotions", response_model=Page[PromotionReply])
+async def list_all_history(
+    call: Call, paging: Paged, status: Statuses = None, since: Time | None = None, until: Time | None = None
+) -> Response:
+    return await call.read(promotions.history, paging, status=status, since=since, until=until)
+
+
+@router.get("/agents/{agent_id}/promotions/{promotion_id}", response_model=PromotionReply)
+async def get_promotion(call: Call, agent_id: str, promotion_id: PathId, wait: Wait = 0) -> Response:
+    """With `wait`, holds the answer until the request is final."""
+    request = await call.reading(promotions.get, agent_id, promotion_id)
+    return reply_with(await follow(call.site, call.who.tenant_id, request, wait, lambda now: not now.is_open))
+
+
+@router.post("/agents/{agent_id}/promotions/{promotion_id}/withdraw", response_model=PromotionReply)
+async def withdraw(call: Call, agent_id: str, promotion_id: PathId) -> Response:
+    return await call.write(promotions.withdraw, agent_id, promotion_id)
+
+
+@router.post("/agents/{agent_id}/live/rollback", response_model=PromotionReply)
+async def roll_back(call: Call, agent_id: str, body: Rollback) -> Response:
+    return await call.write(reverting.revert, agent_id, body)
+
+
+@router.post("/agents/{agent_id}/live/unpin", response_model=PromotionReply)
+async def unpin(call: Call, agent_id: str, body: ScopeChange) -> Response:
+    return await call.write(reverting.revert, agent_id, body)
+
+
+@router.post("/agents/{agent_id}/live/recall", response_model=RecallReply)
+async def recall(call: Call, agent_id: str, body: RecallSpec) -> Response:
+    return await call.write(reverting.recall, agent_id, body)

@@ -1,0 +1,5 @@
+"""Outgoing webhooks."""
+
+from livegate.web.calls import api_router
+
+router = api_router("webhooks")

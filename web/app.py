@@ -1,0 +1,82 @@
+"""Puts the web application together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from livegate.services.system import System
+from livegate.web import console, edge, openapi, operations
+from livegate.web.api import (
+    approvals,
+    deployments,
+    eval_runs,
+    events,
+    people,
+    policies,
+    projects,
+    promotions,
+    registry,
+    resolution,
+    slack,
+    snapshots,
+    webhook_endpoints,
+)
+from livegate.web.cache import Cache
+from livegate.web.calls import Site
+from livegate.web.changes import Changes
+
+THREADS = 16
+
+# Tried in this order, so the busiest come first.
+_ROUTERS = [
+    resolution.router,
+    promotions.router,
+    approvals.router,
+    approvals.hooks,
+    snapshots.router,
+    events.router,
+    eval_runs.router,
+    policies.router,
+    deployments.router,
+    registry.router_for("agent"),
+    registry.router_for("tool"),
+    registry.router_for("flow"),
+    projects.router,
+    people.router,
+    webhook_endpoints.router,
+    slack.router,
+    slack.hooks,
+    operations.router,
+]
+
+
+def create_app(system: System, changes: Changes) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(
+            ThreadPoolExecutor(THREADS, thread_name_prefix="call")
+        )
+        poll = asyncio.create_task(changes.poll())
+        yield
+        poll.cancel()
+
+    app = FastAPI(
+        routes=[route for router in _ROUTERS for route in router.routes],
+        lifespan=lifespan,
+        openapi_url="/v1/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={RequestValidationError: edge.translate, HTTPException: edge.translate},
+    )
+    app.state.site = Site(system, changes, Cache(system, changes))
+    app.openapi = partial(openapi.describe, app)  # type: ignore[method-assign]
+    app.add_middleware(edge.Edge)
+    console.install(app)
+    return app

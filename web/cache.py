@@ -1,0 +1,107 @@
+"""Principals and agents, kept in memory and confirmed against the event log on every request."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+from livegate.core import registry
+from livegate.core.access import Principal
+from livegate.core.scopes import Scope
+from livegate.core.state import ItemState
+from livegate.services import finding, resolving, secrets, tokens
+from livegate.services.system import System
+from livegate.services.work import Work
+from livegate.store import events
+from livegate.store.database import is_outage
+from livegate.web.changes import RIGHTS, Changes
+
+T = TypeVar("T", Principal, ItemState)
+
+_MOST_ENTRIES = 20_000
+
+
+class _Entry(NamedTuple):
+    value: Any
+    number: int
+    """The tenant's last event when the value was read."""
+
+
+class Cache:
+    def __init__(self, system: System, changes: Changes) -> None:
+        self._system, self._changes = system, changes
+        self._entries: dict[Hashable, _Entry] = {}
+        self._loading: dict[Hashable, asyncio.Future[_Entry]] = {}
+
+    async def principal(self, token: str) -> Principal:
+        return await self.holder(digest=secrets.token_digest(token))
+
+    async def holder(self, **token_is: str) -> Principal:
+        """The holder of the token with that `digest` or `id`. It also brings the whole cache up to date."""
+        key = tuple(token_is.items())
+
+        def read(work: Work) -> Principal:
+            return tokens.principal_of(work, **token_is)
+
+        tenant_id = (self._entries.get(key) or await self._load(key, read)).value.tenant_id
+        await self._changes.catch_up(tenant_id)
+        who = await self._since(self._changes.changed_at(tenant_id, RIGHTS), key, read)
+        return tokens.require_unexpired(who, self._system.clock())
+
+    async def agent(self, who: Principal, agent_id: str) -> ItemState:
+        """As current as `who`. Says nothing of rights."""
+
+        def read(work: Work) -> ItemState:
+            if agent := resolving.whole_agent(work, who.tenant_id, agent_id):
+                return agent
+            raise registry.not_found("agent", agent_id)
+
+        changed_at = self._changes.changed_at(who.tenant_id, ("agent", agent_id))
+        return await self._since(changed_at, (who.tenant_id, agent_id), read)
+
+    async def project(self, who: Principal, project_id: str) -> Scope:
+        known = self._system.project_scopes.get((who.tenant_id, project_id))
+        if known and who.reads_within(known):
+            return known
+
+        def read() -> Scope:
+            with self._system.read() as work:
+                return finding.project(work, who, project_id)
+
+        return await asyncio.to_thread(read)
+
+    async def _since(self, number: int, key: Hashable, read: Callable[[Work], T]) -> T:
+        entry = self._entries.get(key)
+        # A load that was already under way may be too old, but one that starts after it cannot be.
+        for _ in range(2):
+            if entry is None or entry.number < number:
+                entry = await self._load(key, read)
+        assert entry is not None
+        value: T = entry.value
+        return value
+
+    async def _load(self, key: Hashable, read: Callable[[Work], T]) -> _Entry:
+        """Callers who ask at once share one read. A refusal may be out of date, so only its own caller takes it."""
+        while shared := self._loading.get(key):
+            await asyncio.wait([shared])
+            if (failure := shared.exception()) is None:
+                return shared.result()
+            if is_outage(failure):
+                raise failure
+        self._loading[key] = load = asyncio.ensure_future(self._read(key, read))
+        return await asyncio.shield(load)
+
+    async def _read(self, key: Hashable, read: Callable[[Work], T]) -> _Entry:
+        def snapshot() -> _Entry:
+            with self._system.read() as work:
+                value = read(work)
+                return _Entry(value, events.last_number(work.tx, value.tenant_id))
+
+        try:
+            entry = await asyncio.to_thread(snapshot)
+        finally:
+            del self._loading[key]
+            self._entries.pop(key, None)
+        if len(self._entries) >= _MOST_ENTRIES:
+            del self._entries[next(iter(self._entries))]
+        self._entries[key] = entry
+        return entry

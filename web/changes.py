@@ -1,0 +1,169 @@
+"""Follows each tenant's event log, for everything in a web process that waits or caches.
+
+One query serves every request that arrived before it started, so confirming a cache costs little and an
+acknowledged change is never missed. Hints from the bus, with a slow poll behind them, wake those who wait.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from livegate.core.errors import LivegateError
+from livegate.services.system import System
+from livegate.store import events
+from livegate.store.database import WAIT_SECONDS, outage
+from livegate.store.tx import Row
+from livegate.wire.events import CATALOGUE
+
+POLL_SECONDS = 1
+RIGHTS = ("rights", "")
+Topic = tuple[str, str]
+"""What a cached value depends on: `RIGHTS`, or an item's kind and id."""
+
+_MOST_EVENTS = 2_000
+
+
+class Watch:
+    """A wait for events. Open it before reading, and none that follows the read is missed."""
+
+    def __init__(self, changes: "Changes") -> None:
+        self._changes = changes
+        self.news = asyncio.Event()
+
+    async def wait(self, deadline: float) -> bool:
+        """True at the next event. False at `deadline`, on the loop's clock, or when the process is stopping."""
+        if not self._changes.stopping:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await self.news.wait()
+        happened = self.news.is_set() and not self._changes.stopping
+        self.news.clear()
+        return happened
+
+
+@dataclass(slots=True)
+class _Log:
+    seen: int = 0
+    floor: int = 0
+    """Whatever was read before this event is stale."""
+    changed: dict[Topic, int] = field(default_factory=dict)
+    callers: list[asyncio.Future[None]] = field(default_factory=list)
+    hinted: bool = False
+    reader: asyncio.Task[None] | None = None
+    watches: dict[str | None, set[Watch]] = field(default_factory=dict)
+
+
+class Changes:
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._logs: dict[str, _Log] = defaultdict(_Log)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        # Threads of its own, so that writers queueing on a lock never hold up reads.
+        self._threads = ThreadPoolExecutor(4, thread_name_prefix="changes")
+        self.stopping = False
+
+    async def catch_up(self, tenant_id: str) -> None:
+        """Returns once every event that committed before this call has been seen."""
+        log, caught_up = self._logs[tenant_id], asyncio.get_running_loop().create_future()
+        log.callers.append(caught_up)
+        self._read_soon(tenant_id, log)
+        await caught_up
+
+    def seen(self, tenant_id: str) -> int:
+        return self._logs[tenant_id].seen
+
+    def changed_at(self, tenant_id: str, topic: Topic) -> int:
+        """A value about `topic` is current if it was read at or after this event number."""
+        log = self._logs[tenant_id]
+        return max(log.floor, log.changed.get(topic, 0))
+
+    @contextmanager
+    def watch(self, tenant_id: str, subject_id: str | None = None) -> Iterator[Watch]:
+        """For the events about one promotion or other subject, or with none for all of the tenant's."""
+        watches, watch = self._logs[tenant_id].watches, Watch(self)
+        watches.setdefault(subject_id, set()).add(watch)
+        try:
+            yield watch
+        finally:
+            watches[subject_id].discard(watch)
+            if not watches[subject_id]:
+                del watches[subject_id]
+
+    def hint(self, tenant_id: str) -> None:
+        """Says, from any thread, that the tenant may have new events."""
+        log = self._logs.get(tenant_id)
+        if log and log.watches and self._loop and not self.stopping:
+            self._loop.call_soon_threadsafe(self.look, tenant_id)
+
+    def look(self, tenant_id: str) -> None:
+        log = self._logs[tenant_id]
+        log.hinted = True
+        self._read_soon(tenant_id, log)
+
+    async def poll(self) -> None:
+        """Runs for the life of the process."""
+        self._loop = asyncio.get_running_loop()
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            for tenant_id in list(self._logs):
+                self.hint(tenant_id)
+
+    def stop(self) -> None:
+        """Ends every wait, so that a stopping process answers its callers instead of dropping them."""
+        self.stopping = True
+        for log in self._logs.values():
+            _wake(log, *log.watches)
+
+    def _read_soon(self, tenant_id: str, log: _Log) -> None:
+        if log.reader is None:
+            log.reader = asyncio.create_task(self._read(tenant_id, log))
+
+    async def _read(self, tenant_id: str, log: _Log) -> None:
+        loop = asyncio.get_running_loop()
+        while log.callers or log.hinted:
+            callers, log.callers, log.hinted = log.callers, [], False
+            failure: Exception | None = None
+            try:
+                async with asyncio.timeout(WAIT_SECONDS + 1):
+                    _apply(log, await loop.run_in_executor(self._threads, self._query, tenant_id, log.seen))
+            except Exception as error:
+                failure = outage() if isinstance(error, TimeoutError | LivegateError) else error
+                # Those who came meanwhile would otherwise wait out a second time limit.
+                callers, log.callers = callers + log.callers, []
+            for caller in callers:
+                if not caller.done():
+                    caller.set_exception(failure) if failure else caller.set_result(None)
+        log.reader = None
+
+    def _query(self, tenant_id: str, seen: int) -> list[Row] | int:
+        """The events after `seen`; or just the last number, if reading them all would cost more than reloading."""
+        with self._system.db.peek() as tx:
+            rows = events.headers(tx, tenant_id, start=seen, limit=_MOST_EVENTS) if seen else []
+            return rows[1:] if 0 < len(rows) < _MOST_EVENTS else events.last_number(tx, tenant_id)
+
+
+def _apply(log: _Log, news: list[Row] | int) -> None:
+    if isinstance(news, int):
+        log.seen = log.floor = news
+        _wake(log, *log.watches)
+        return
+    for number, type, item_kind, item_id, subject_id in news:
+        # A type that a newer release has added could have changed anything.
+        reloads = CATALOGUE[type].reloads if type in CATALOGUE else "everything"
+        if reloads == "everything":
+            log.floor = number
+        elif reloads != "nothing":
+            log.changed[RIGHTS if reloads == "rights" else (item_kind, item_id)] = number
+        log.seen = number
+        _wake(log, subject_id)
+    if news:
+        _wake(log, None)
+
+
+def _wake(log: _Log, *subjects: str | None) -> None:
+    for subject in subjects:
+        for watch in log.watches.get(subject, ()):
+            watch.news.set()

@@ -1,0 +1,82 @@
+"""Everything in one process, on SQLite and Dramatiq's in-memory broker. The services and actors are the same."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from filelock import FileLock, Timeout
+
+from livegate.config.folder import DataFolder
+from livegate.config.settings import Settings
+from livegate.core.errors import LivegateError
+from livegate.services import secrets, tenants
+from livegate.services.system import System
+from livegate.store import migrations
+from livegate.store.database import Database
+from livegate.tasks.actors import Actors
+from livegate.tasks.bus import MemoryBus
+from livegate.tasks.schedule import Schedule
+from livegate.workers.serving import Web, listen
+from livegate.workers.supervising import Heartbeat, Part, running
+
+HOST = "127.0.0.1"
+
+
+@dataclass(frozen=True, slots=True)
+class Embedded:
+    url: str
+    token: str
+    """The first admin's."""
+    system: System
+    parts: Sequence[Part]
+
+
+@contextmanager
+def opened(folder: DataFolder, settings: Settings, bus: MemoryBus) -> Iterator[System]:
+    """The folder's database, up to date and with its first admin, for this process alone."""
+    try:
+        folder.create()
+        lock = FileLock(folder.path / "lock").acquire(blocking=False)
+    except Timeout:
+        raise LivegateError(
+            "bad-setting", f"Another Livegate is running on {folder.path}. Stop it first."
+        ) from None
+    except OSError as error:
+        raise LivegateError("bad-setting", f"Cannot keep data in {folder.path}: {error.strerror}.") from None
+    with lock:
+        if folder.read("secret-key") is None:
+            folder.write("secret-key", secrets.new_token())
+        db = Database.at(folder.database)
+        with closing(
+            System(db=db, bus=bus, settings=settings, secret_key=folder.read("secret-key") or "")
+        ) as system:
+            migrations.upgrade(db)
+            with system.read() as work:
+                is_new = tenants.first(work) is None
+            if is_new:
+                # The file comes first: a crash in between must not leave an admin whose token nobody has.
+                token = (
+                    settings.admin_token.get_secret_value() if settings.admin_token else secrets.new_token()
+                )
+                folder.write("token", token)
+                tenants.found_first(system, token)
+            yield system
+
+
+@contextmanager
+def embedded(folder: DataFolder, settings: Settings, port: int = 0) -> Iterator[Embedded]:
+    """Serves until the block ends. Port 0 takes any free one."""
+    bus = MemoryBus()
+    with opened(folder, settings, bus) as system, listen(HOST, port) as listener:
+        url = f"http://{HOST}:{listener.getsockname()[1]}"
+        folder.write("url", url)
+        if settings.public_url is None:
+            system.settings = settings.model_copy(update={"public_url": url})
+        parts: list[Part] = [
+            Actors(system, bus.broker, idle_ms=250),
+            Schedule(system),
+            Heartbeat(system, "worker", "scheduler"),
+            Web(system, bus, listener),
+        ]
+        with running(parts):
+            yield Embedded(url, folder.read("token") or "", system, parts)

@@ -1,0 +1,114 @@
+"""The Procfile's processes, on PostgreSQL and Redis."""
+
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+import structlog
+from sqlalchemy.exc import ArgumentError
+
+from livegate.config.logs import configure_logs
+from livegate.config.settings import DatabaseSettings, ServerSettings, load, setting_error
+from livegate.core.errors import LivegateError
+from livegate.services import tenants
+from livegate.services.system import System
+from livegate.store import migrations
+from livegate.store.database import Database, is_outage
+from livegate.tasks.bus import MemoryBus, RedisBus
+from livegate.workers.supervising import Heartbeat, Part, running, stop_on_signals, supervise
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def operating() -> Iterator[System]:
+    """For one-off commands, which need only the database. Web processes find their events by polling."""
+    settings = load(DatabaseSettings)
+    configure_logs(settings)
+    with closing(System(db=_connect(settings), bus=MemoryBus(), settings=settings)) as system:
+        yield system
+
+
+def migrate() -> tuple[tenants.Founded | None, bool]:
+    """Gives the first admin if it made one, and whether their token came from the settings."""
+    with operating() as system:
+        migrations.upgrade(system.db)
+        token = system.settings.admin_token
+        return tenants.found_first(system, token.get_secret_value() if token else None), token is not None
+
+
+def web() -> None:
+    from livegate.workers.serving import listen
+
+    settings = load(ServerSettings)
+    if settings.web_processes == 1:
+        _web(shared=False)
+        return
+    # The children share the port with each other; this proves that they share it with nobody else.
+    listen(settings.host, settings.port).close()
+    with closing(_connect(settings)) as db:
+        migrations.require_current(db)
+    children, stopping = [_Child() for _ in range(settings.web_processes)], stop_on_signals()
+    with running(children):
+        supervise(children, stopping)
+
+
+def worker() -> None:
+    from livegate.tasks.actors import Actors
+
+    _run("worker", lambda system, bus, _: [Actors(system, bus.broker), Heartbeat(system, "worker")])
+
+
+def scheduler() -> None:
+    from livegate.tasks.schedule import Schedule
+
+    _run("scheduler", lambda system, *_: [Schedule(system), Heartbeat(system, "scheduler")])
+
+
+def _web(*, shared: bool) -> None:
+    from livegate.workers.serving import Web, listen
+
+    _run(
+        "web",
+        lambda system, bus, settings: [Web(system, bus, listen(settings.host, settings.port, shared=shared))],
+    )
+
+
+class _Child(multiprocessing.context.SpawnProcess):
+    def run(self) -> None:
+        _web(shared=True)
+
+    def stop(self) -> None:
+        self.terminate()
+        self.join()
+
+
+def _run(name: str, build: Callable[[System, RedisBus, ServerSettings], Sequence[Part]]) -> None:
+    settings = load(ServerSettings)
+    configure_logs(settings)
+    stopping, db = stop_on_signals(), _connect(settings)
+    migrations.require_current(db)
+    try:
+        # Redis may be down: requests are accepted, and rollbacks work, without it.
+        bus = RedisBus(settings.redis_url.get_secret_value())
+    except ValueError as error:
+        raise setting_error("redis_url", f"is wrong: {error}") from None
+    system = System(db=db, bus=bus, settings=settings, secret_key=settings.secret_key.get_secret_value())
+    with closing(system), closing(bus), running(parts := build(system, bus, settings)):
+        log.info("started", process=name)
+        supervise(parts, stopping)
+    log.info("stopped", process=name)
+
+
+def _connect(settings: DatabaseSettings) -> Database:
+    try:
+        db = Database(settings.database_url.get_secret_value())
+        with db.peek():
+            return db
+    except (ArgumentError, ValueError):
+        raise setting_error("database_url", "is not a valid URL") from None
+    except LivegateError as error:
+        if not is_outage(error):
+            raise
+        cause = str(getattr(error.__cause__, "orig", error)).splitlines()[0]
+        raise setting_error("database_url", f"leads to no database that lets us in: {cause}") from None

@@ -1,0 +1,82 @@
+"""Runs the parts of a process until a signal comes or one of them dies."""
+
+import gc
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Protocol
+
+import structlog
+
+from livegate.core.errors import LivegateError
+from livegate.services import sweeps
+from livegate.services.system import System
+
+BEAT_SECONDS = 5
+
+log = structlog.get_logger()
+
+
+class Part(Protocol):
+    def start(self) -> None: ...
+
+    def is_alive(self) -> bool: ...
+
+    def stop(self) -> None: ...
+
+
+class Heartbeat:
+    """Records that a kind of process is running, so that its absence can be reported."""
+
+    def __init__(self, system: System, *names: str) -> None:
+        self._system, self._names = system, names
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join(BEAT_SECONDS)
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                for name in self._names:
+                    sweeps.beat(self._system, name)
+            except LivegateError as error:
+                log.warning("could not record a heartbeat", error=error.message)
+            self._stopping.wait(BEAT_SECONDS)
+
+
+@contextmanager
+def running(parts: Sequence[Part]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for part in parts:
+            part.start()
+            stack.callback(part.stop)
+        yield
+
+
+def stop_on_signals() -> threading.Event:
+    """An event that SIGTERM or Ctrl-C sets. A second signal changes nothing, so a platform may send several."""
+    stopping = threading.Event()
+    for each in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(each, lambda *_: stopping.set())
+    return stopping
+
+
+def supervise(parts: Sequence[Part], stopping: threading.Event) -> None:
+    """Raises if a part dies, so that the platform starts the process afresh."""
+    # What start-up made lives for good, so the collector need not look at it again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    while not stopping.wait(1):
+        for part in parts:
+            if not part.is_alive():
+                raise LivegateError("internal-server-error", f"{type(part).__name__} stopped unexpectedly.")
