@@ -1,0 +1,438 @@
+"""Typed calls for releases, evidence, approvals and deploys. `request` and `pages` reach everything else."""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from livegate.client.transport import Transport, is_transient, path
+from livegate.core.errors import LivegateError
+from livegate.core.scopes import make_path
+from livegate.wire.base import Body, Reply
+from livegate.wire.checking import validate
+from livegate.wire.promotions import (
+    Origin,
+    Promote,
+    PromotionCheck,
+    PromotionReply,
+    RecallReply,
+    RecallSpec,
+    Rollback,
+    ScopeChange,
+)
+from livegate.wire.scopes import WireScope
+
+# The other wire modules load with the first call that needs them, which keeps the command line quick.
+if TYPE_CHECKING:
+    from livegate.core.approvals import ApprovalStatus, Decision
+    from livegate.core.promotions import Status
+    from livegate.wire.approvals import ApprovalReply, Completed
+    from livegate.wire.deployments import Carried, CarryCheck, Deployment, DeployReport, Retirement
+    from livegate.wire.evals import EvalFinish, EvalRunReply, EvalUpload
+    from livegate.wire.resolution import Live, LiveVersion, Resolved
+
+R = TypeVar("R", bound=Reply)
+Segments = Iterable[tuple[str, str]]
+
+TENANT = WireScope(kind="tenant")
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_LONGEST_POLL = 2.0
+
+
+class Client(Transport):
+    """`Client(url, token)`. Wherever a call takes a `project` or an `org`, it takes a slug or an id."""
+
+    # Scopes
+
+    def project_id(self, project: str) -> str:
+        return self._id_of("project", project)
+
+    def org_id(self, org: str) -> str:
+        return self._id_of("org", org)
+
+    def scope(
+        self, project: str | None = None, segments: Segments = (), *, org: str | None = None
+    ) -> WireScope:
+        """A project, a segment path in it, an org, or with no arguments the tenant."""
+        steps = _steps(segments)
+        if (steps and project is None) or (org is not None and project is not None):
+            raise LivegateError("bad-input", "A scope is an org, a project, or a project with segments.")
+        if project is not None:
+            kind = "segment" if steps else "project"
+            return validate(
+                WireScope, {"kind": kind, "projectId": self.project_id(project), "path": steps or None}
+            )
+        return TENANT if org is None else WireScope(kind="org", org_id=self.org_id(org))
+
+    # Releases
+
+    def live(
+        self, agent: str, project: str | None = None, segments: Segments = (), *, at: datetime | None = None
+    ) -> Live:
+        """What a new run gets, now or at an earlier time."""
+        from livegate.wire.resolution import Live
+
+        segment = [f"{key}:{value}" for key, value in segments]
+        return self._get(
+            Live, path("agents", agent, "live"), project_id=self._project(project), segment=segment, at=at
+        )
+
+    def live_versions(self, agent: str) -> list[LiveVersion]:
+        from livegate.wire.resolution import LiveVersion
+
+        return list(self._each(LiveVersion, path("agents", agent, "live-versions")))
+
+    def resolve(
+        self,
+        agent: str,
+        project: str | None = None,
+        segments: Segments = (),
+        *,
+        version: str | None = None,
+        conversation_id: str | None = None,
+        flow: Mapping[str, str | None] | None = None,
+        record: bool = False,
+    ) -> Resolved:
+        """The version and locks for one run. `flow` is {id, version, node}."""
+        from livegate.wire.resolution import ResolveAgent, Resolved
+
+        body = _body(
+            ResolveAgent,
+            project_id=self._project(project),
+            segments=_steps(segments),
+            version=version,
+            conversation_id=conversation_id,
+            flow=flow,
+            record=record,
+        )
+        return self._post(Resolved, path("agents", agent, "resolve"), body)
+
+    def resolve_flow(
+        self,
+        flow: str,
+        project: str | None = None,
+        segments: Segments = (),
+        *,
+        version: str | None = None,
+        record: bool = False,
+    ) -> Resolved:
+        from livegate.wire.resolution import Resolved, ResolveFlow
+
+        body = _body(
+            ResolveFlow,
+            project_id=self._project(project),
+            segments=_steps(segments),
+            version=version,
+            record=record,
+        )
+        return self._post(Resolved, path("flows", flow, "resolve"), body)
+
+    def promote(
+        self,
+        agent: str,
+        version: str,
+        scope: WireScope = TENANT,
+        *,
+        eval_run_id: str | None = None,
+        reason: str | None = None,
+        expected_version: str | None = None,
+        on_behalf_of: str | None = None,
+        source: Origin | None = None,
+        again: bool = False,
+        key: str | None = None,
+        timeout: float = 10,
+    ) -> PromotionReply:
+        """Asks, and waits up to `timeout` seconds for the gate, whose refusal is a status, not an error.
+
+        Calls that share a `key` within a day are one request.
+        """
+        body = _body(
+            Promote,
+            version=version,
+            scope=scope,
+            eval_run_id=eval_run_id,
+            reason=reason,
+            expected_version=expected_version,
+            on_behalf_of=on_behalf_of,
+            source=source,
+            again=again,
+        )
+        try:
+            route, headers = path("agents", agent, "promotions"), {"Prefer": "respond-async"}
+            request = PromotionReply.model_validate_json(
+                self.send("POST", route, body, headers=headers, key=key)
+            )
+        except LivegateError as error:
+            if "promotionId" not in error.details:
+                raise
+            request = self.promotion(agent, error.details["promotionId"])
+        *_, latest = self.follow(request, timeout=timeout, approval=False)
+        return latest
+
+    def check(
+        self,
+        agent: str,
+        version: str,
+        scope: WireScope = TENANT,
+        *,
+        eval_run_id: str | None = None,
+        expected_version: str | None = None,
+        on_behalf_of: str | None = None,
+        again: bool = False,
+    ) -> PromotionCheck:
+        """The verdict that `promote` would get, with nothing recorded."""
+        body = _body(
+            Promote,
+            version=version,
+            scope=scope,
+            eval_run_id=eval_run_id,
+            expected_version=expected_version,
+            on_behalf_of=on_behalf_of,
+            again=again,
+        )
+        return self._post(PromotionCheck, path("agents", agent, "promotions", "check"), body)
+
+    def promotion(self, agent: str, promotion_id: str) -> PromotionReply:
+        return self._get(PromotionReply, path("agents", agent, "promotions", promotion_id))
+
+    def follow(
+        self, request: PromotionReply, *, timeout: float | None = None, approval: bool = True
+    ) -> Iterator[PromotionReply]:
+        """The request, then each change of it, until it is final or the time is up. It outlasts an outage.
+
+        With `approval=False`, it also ends once the request waits only for people.
+        """
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        route, hold = path("agents", request.agent_id, "promotions", request.id), 0.05
+        yield request
+        while request.is_open and (approval or request.status != "pending-approval"):
+            if (left := deadline - time.monotonic()) <= 0:
+                return
+            # The server answers early only for a final status, so short holds are what notice the others.
+            longest = 30 if request.status == "pending-approval" else _LONGEST_POLL
+            try:
+                latest = self._get(PromotionReply, route, wait=round(min(hold, left), 3))
+            except LivegateError as error:
+                if not is_transient(error):
+                    raise
+                time.sleep(max(0, min(_LONGEST_POLL, deadline - time.monotonic())))
+                continue
+            hold = min(hold * 2, longest)
+            if latest != request:
+                yield (request := latest)
+
+    def wait(self, request: PromotionReply, *, timeout: float | None = None) -> PromotionReply:
+        """The request once it is final, or as it stands after `timeout` seconds."""
+        *_, latest = self.follow(request, timeout=timeout)
+        return latest
+
+    def withdraw(self, agent: str, promotion_id: str) -> PromotionReply:
+        return self._post(PromotionReply, path("agents", agent, "promotions", promotion_id, "withdraw"))
+
+    def rollback(
+        self,
+        agent: str,
+        scope: WireScope = TENANT,
+        *,
+        to_version: str | None = None,
+        reason: str | None = None,
+        expected_version: str | None = None,
+        dry_run: bool = False,
+    ) -> PromotionReply:
+        body = _body(
+            Rollback,
+            scope=scope,
+            to_version=to_version,
+            reason=reason,
+            expected_version=expected_version,
+            dry_run=dry_run,
+        )
+        return self._post(PromotionReply, path("agents", agent, "live", "rollback"), body)
+
+    def unpin(
+        self,
+        agent: str,
+        scope: WireScope = TENANT,
+        *,
+        reason: str | None = None,
+        expected_version: str | None = None,
+        dry_run: bool = False,
+    ) -> PromotionReply:
+        body = _body(
+            ScopeChange, scope=scope, reason=reason, expected_version=expected_version, dry_run=dry_run
+        )
+        return self._post(PromotionReply, path("agents", agent, "live", "unpin"), body)
+
+    def recall(
+        self, agent: str, version: str, *, reason: str | None = None, dry_run: bool = False
+    ) -> RecallReply:
+        """Takes a version out everywhere, in one transaction. A repeat changes nothing."""
+        body = _body(RecallSpec, version=version, reason=reason, dry_run=dry_run)
+        return self._post(RecallReply, path("agents", agent, "live", "recall"), body)
+
+    def history(
+        self,
+        agent: str | None = None,
+        scope: WireScope | None = None,
+        *,
+        status: Sequence[Status] = (),
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Iterator[PromotionReply]:
+        """Requests, rollbacks and unpins, newest first: of one agent, or of all."""
+        if agent is None:
+            rows = self._each(PromotionReply, path("promotions"), status=status, since=since, until=until)
+            return (row for row in rows if scope is None or row.scope == scope)
+        route = path("agents", agent, "promotions")
+        return self._each(
+            PromotionReply, route, status=status, since=since, until=until, **scope_query(scope)
+        )
+
+    # Evidence
+
+    def upload(self, run: EvalUpload | Mapping[str, Any]) -> EvalRunReply:
+        """Stores per-case results. The answer's `run_id` is the `eval_run_id` of a promotion."""
+        from livegate.wire.evals import EvalRunReply
+
+        return self._post(EvalRunReply, path("eval-runs"), run)
+
+    def finish_upload(self, run_id: str, results: EvalFinish | Mapping[str, Any]) -> EvalRunReply:
+        from livegate.wire.evals import EvalRunReply
+
+        return self._post(EvalRunReply, path("eval-runs", run_id, "finish"), results)
+
+    def eval_run(self, run_id: str) -> EvalRunReply:
+        from livegate.wire.evals import EvalRunReply
+
+        return self._get(EvalRunReply, path("eval-runs", run_id))
+
+    def eval_runs(
+        self, agent: str | None = None, version: str | None = None, *, project: str | None = None
+    ) -> Iterator[EvalRunReply]:
+        from livegate.wire.evals import EvalRunReply
+
+        return self._each(
+            EvalRunReply,
+            path("eval-runs"),
+            agent_id=agent,
+            version=version,
+            project_id=self._project(project),
+        )
+
+    # Approvals
+
+    def approvals(self, *status: ApprovalStatus, mine: bool = False) -> Iterator[ApprovalReply]:
+        """Newest first. `mine` keeps those that wait for the caller."""
+        from livegate.wire.approvals import ApprovalReply
+
+        return self._each(ApprovalReply, path("approvals"), status=status, assigned_to="me" if mine else None)
+
+    def approval(self, approval_id: str) -> ApprovalReply:
+        from livegate.wire.approvals import ApprovalReply
+
+        return self._get(ApprovalReply, path("approvals", approval_id))
+
+    def decide(self, approval_id: str, decision: Decision, *, rationale: str | None = None) -> Completed:
+        """`decision` is approve, reject, escalate or withdraw."""
+        from livegate.wire.approvals import Complete, Completed
+
+        body = _body(Complete, decision=decision, rationale=rationale)
+        return self._post(Completed, path("approvals", approval_id, "complete"), body)
+
+    # Deploys
+
+    def deploy(
+        self,
+        pack: Mapping[str, Any],
+        project: str | None = None,
+        *,
+        reason: str | None = None,
+        allow_breaking: bool = False,
+        dry_run: bool = False,
+    ) -> DeployReport:
+        from livegate.wire.deployments import Deploy, DeployReport
+
+        body = _body(
+            Deploy,
+            pack=pack,
+            project_id=self._project(project),
+            reason=reason,
+            allow_breaking=allow_breaking,
+            dry_run=dry_run,
+        )
+        return self._post(DeployReport, path("deployments"), body)
+
+    def deployment(self, deployment_id: str) -> Deployment:
+        from livegate.wire.deployments import Deployment
+
+        return self._get(Deployment, path("deployments", deployment_id))
+
+    def deployments(self, project: str | None = None, *, pack_id: str | None = None) -> Iterator[Deployment]:
+        from livegate.wire.deployments import Deployment
+
+        return self._each(Deployment, path("deployments"), project_id=self._project(project), pack_id=pack_id)
+
+    def retire_deployment(
+        self, deployment_id: str, *, reason: str | None = None, allow_breaking: bool = False
+    ) -> Retirement:
+        from livegate.wire.deployments import Retire, Retirement
+
+        body = _body(Retire, reason=reason, allow_breaking=allow_breaking)
+        return self._post(Retirement, path("deployments", deployment_id, "retire"), body)
+
+    def carry(self, deployment_id: str, to_project: str, **options: Any) -> Carried:
+        """Takes a deployment to the next environment. `options` are fields of `wire.deployments.Carry`."""
+        from livegate.wire.deployments import Carried, Carry
+
+        body = _body(Carry, to_project_id=self.project_id(to_project), **options)
+        return self._post(Carried, path("deployments", deployment_id, "promotions"), body)
+
+    def check_carry(self, deployment_id: str, to_project: str, **options: Any) -> CarryCheck:
+        from livegate.wire.deployments import Carry, CarryCheck
+
+        body = _body(Carry, to_project_id=self.project_id(to_project), **options)
+        return self._post(CarryCheck, path("deployments", deployment_id, "promotions", "check"), body)
+
+    def _get(self, reply: type[R], route: str, **params: Any) -> R:
+        return reply.model_validate_json(self.send("GET", route, None, params))
+
+    def _post(self, reply: type[R], route: str, body: Any = None) -> R:
+        return reply.model_validate_json(self.send("POST", route, body))
+
+    def _each(self, reply: type[R], route: str, **params: Any) -> Iterator[R]:
+        return map(reply.model_validate, self.pages(route, **params))
+
+    def _project(self, project: str | None) -> str | None:
+        return None if project is None else self.project_id(project)
+
+    def _id_of(self, kind: str, name: str) -> str:
+        if UUID.fullmatch(name):
+            return name.lower()
+        # An empty slug, as from an unset variable, would match every row.
+        found = list(self.pages(path(f"{kind}s"), slug=name)) if name else []
+        if len(found) > 1:
+            ids = ", ".join(row["id"] for row in found)
+            raise LivegateError("bad-input", f"Several {kind}s have the slug {name!r}. Use an id: {ids}.")
+        if not found:
+            raise LivegateError(f"{kind}-not-found", f"No {kind} that you can read has the slug {name!r}.")
+        return str(found[0]["id"])
+
+
+def scope_query(scope: WireScope | None) -> dict[str, Any]:
+    """A scope as the parameters of a list."""
+    if scope is None:
+        return {}
+    segments = [f"{step.key}:{step.value}" for step in scope.path or ()]
+    return {"scopeKind": scope.kind, "scopeId": scope.project_id or scope.org_id, "segment": segments}
+
+
+def _body(model: type[Body], **fields: Any) -> Body:
+    return validate(model, fields)
+
+
+def _steps(segments: Segments) -> list[dict[str, str]]:
+    return [{"key": key, "value": value} for key, value in make_path(segments)]
