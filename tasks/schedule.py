@@ -1,6 +1,7 @@
 """Runs the sweeps. Any number of schedulers may run at once, since each sweep is safe to repeat."""
 
 import threading
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -8,7 +9,7 @@ import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
-from livegate.services import sweeps
+from livegate.services import status, sweeps, tallies
 from livegate.services.system import System
 from livegate.store.database import is_outage
 from livegate.tasks import delivery
@@ -16,8 +17,9 @@ from livegate.tasks import delivery
 Sweep = Callable[[System], int]
 
 SWEEPS: list[Sweep] = [sweeps.resend, sweeps.supersede, sweeps.expire, *delivery.SWEEPS]
-SLOW_SWEEPS: list[Sweep] = [sweeps.forget, *delivery.SLOW_SWEEPS]
+SLOW_SWEEPS: list[Sweep] = [sweeps.forget, tallies.tally, *delivery.SLOW_SWEEPS]
 SLOW_SECONDS = 60
+_RECORD_SECONDS = 5
 
 log = structlog.get_logger()
 
@@ -26,6 +28,9 @@ class Schedule:
     def __init__(self, system: System) -> None:
         self._system = system
         self._stopping = threading.Event()
+        self._counting = threading.Lock()
+        self._incomplete = set(SWEEPS)
+        self._record_after = 0.0
         # A late run still runs: the default would drop one that is over a second late.
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         for group, seconds in ((SWEEPS, system.settings.sweep_seconds), (SLOW_SWEEPS, SLOW_SECONDS)):
@@ -46,7 +51,20 @@ class Schedule:
     def _run(self, sweep: Sweep) -> None:
         """Batch after batch, until there is nothing left."""
         try:
-            while not self._stopping.is_set() and (count := sweep(self._system)):
+            while not self._stopping.is_set():
+                count = sweep(self._system)
+                self._completed(sweep)
+                if not count:
+                    break
                 log.info("swept", sweep=sweep.__name__, count=count)
         except Exception as error:
             log.error("a sweep failed", sweep=sweep.__name__, error=str(error), exc_info=not is_outage(error))
+
+    def _completed(self, sweep: Sweep) -> None:
+        """Records a round once every frequent sweep has completed, so that one that keeps failing shows."""
+        with self._counting:
+            self._incomplete.discard(sweep)
+            if self._incomplete or time.monotonic() < self._record_after:
+                return
+            self._incomplete, self._record_after = set(SWEEPS), time.monotonic() + _RECORD_SECONDS
+        sweeps.beat(self._system, status.SWEEP)

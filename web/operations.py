@@ -1,11 +1,62 @@
 """What operators and their platforms ask of a web process."""
 
+import asyncio
+
 from fastapi import APIRouter
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from livegate.services import status
+from livegate.store.database import WAIT_SECONDS, outage
+from livegate.store.tables.journal import heartbeats
+from livegate.web.calls import Call, Site, api_router, authenticate
+from livegate.wire.status import Alive, StatusReply
+
+_ANYONE = {"security": list[object]()}
 
 router = APIRouter(tags=["operations"])
+_api = api_router("operations")
 
 
-@router.get("/health", openapi_extra={"security": []})
-async def health() -> dict[str, bool]:
+@router.get("/health", openapi_extra=_ANYONE)
+async def health() -> Alive:
     """The process is up. It says nothing of the database."""
-    return {"ok": True}
+    return Alive(ok=True)
+
+
+@router.get("/ready", openapi_extra=_ANYONE)
+async def ready(request: Request) -> Alive:
+    """The process can reach its database, which is all that it needs to serve. Otherwise 503."""
+
+    def probe() -> None:
+        with Site.of(request).system.db.peek() as tx:
+            tx.all(heartbeats)
+
+    try:
+        await asyncio.wait_for(asyncio.to_thread(probe), WAIT_SECONDS)
+    except TimeoutError:
+        raise outage() from None
+    return Alive(ok=True)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics, for a tenant admin."""
+    from prometheus_client import CONTENT_TYPE_LATEST
+
+    from livegate.web.metrics import scrape
+
+    who = await authenticate(request)
+    who.require_tenant_admin("read metrics")
+    return Response(
+        await asyncio.to_thread(scrape, Site.of(request).system, who), media_type=CONTENT_TYPE_LATEST
+    )
+
+
+@_api.get("/status", response_model=StatusReply)
+async def get_status(call: Call) -> Response:
+    """What is running, what is waiting, and what is stuck."""
+    return await call.read(status.status)
+
+
+router.routes.extend(_api.routes)

@@ -1,0 +1,44 @@
+"""How the service is doing, and what is stuck."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from livegate.wire.base import Reply, Time
+
+
+class Problem(Reply):
+    code: Annotated[
+        str,
+        Field(
+            description="no-worker, no-scheduler, sweeps-stalled, queue-stuck, eval-overdue, "
+            "approval-overdue or deliveries-failed."
+        ),
+    ]
+    message: str
+
+
+class Waiting(Reply):
+    """The open requests with one status."""
+
+    count: int
+    oldest_at: Annotated[Time | None, Field(description="When the oldest of them was asked.")] = None
+
+
+class StatusReply(Reply):
+    """It counts only the requests that the caller can read."""
+
+    ok: bool
+    problems: list[Problem]
+    now: Time
+    worker_seen_at: Time | None = None
+    scheduler_seen_at: Time | None = None
+    last_sweep_at: Time | None = None
+    queued: Waiting
+    awaiting_eval: Waiting
+    pending_approval: Waiting
+    failed_deliveries: Annotated[int | None, Field(description="For tenant admins.")] = None
+
+
+class Alive(Reply):
+    ok: bool
