@@ -1,8 +1,13 @@
 """The catalogue of events, and the data that each carries."""
 
-from typing import Any, Literal, NamedTuple
+import difflib
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, Field
 
 from livegate.core.promotions import Promotion
+from livegate.wire.base import Reply, Time
 from livegate.wire.scopes import scope_json
 
 Reloads = Literal["nothing", "item", "rights", "everything"]
@@ -64,7 +69,54 @@ CATALOGUE = {
     "approval-webhook.created": EventType("nothing", "A webhook was allowed to decide for some reviewers."),
     "approval-webhook.rotated": EventType("nothing", "An approval webhook got a new secret."),
     "approval-webhook.revoked": EventType("nothing", "An approval webhook was revoked."),
+    "webhook-endpoint.created": EventType("nothing", "A webhook endpoint was added."),
+    "webhook-endpoint.updated": EventType("nothing", "An endpoint's URL, filter or description changed."),
+    "webhook-endpoint.rotated": EventType("nothing", "An endpoint got a new secret."),
+    "webhook-endpoint.unregistered": EventType("nothing", "An endpoint was removed."),
+    "slack.connected": EventType("nothing", "A Slack workspace was connected, or its settings replaced."),
+    "slack.disconnected": EventType("nothing", "The Slack workspace was disconnected."),
+    "slack.channel-set": EventType("nothing", "A project's Slack channel was set or cleared."),
+    "slack.user-linked": EventType("nothing", "A Slack user was linked to a reviewer."),
+    "slack.user-unlinked": EventType("nothing", "A Slack user's link was removed."),
 }
+
+MOST_PER_PAGE = 1_000
+
+
+def types_matching(patterns: Iterable[str]) -> frozenset[str]:
+    """A pattern is a type, a family such as `promotion.*`, or `*`."""
+    wanted = set(patterns)
+    return frozenset(type for type in CATALOGUE if wanted & {type, f"{type.partition('.')[0]}.*", "*"})
+
+
+def _names_a_type(pattern: str) -> str:
+    if not types_matching([pattern]):
+        near = difflib.get_close_matches(pattern[:80].lower(), CATALOGUE, n=1)
+        hint = f"did you mean {near[0]}?" if near else "give one, a family such as promotion.*, or *"
+        raise ValueError(f"{pattern[:80]!r} is not a type of event; {hint}")
+    return pattern
+
+
+TypePattern = Annotated[str, AfterValidator(str.strip), AfterValidator(_names_a_type)]
+
+
+class Event(Reply):
+    id: str
+    number: int | None = Field(default=None, description="Its place in the feed. A test event has none.")
+    type: str
+    created_at: Time
+    actor: str | None = Field(default=None, description="Absent when a worker or a sweep acted.")
+    project_id: str | None = Field(default=None, description="Its readers can read it; else tenant admins.")
+    item_kind: str | None = None
+    item_id: str | None = None
+    subject_id: str | None = Field(default=None, description="The promotion or other record it is about.")
+    data: dict[str, Any]
+
+
+class EventPage(Reply):
+    data: list[Event]
+    has_more: bool
+    next_after: int = Field(description="The `after` of the next call. It moves on even if `data` is empty.")
 
 
 def promotion_type(promotion: Promotion) -> str:

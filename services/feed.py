@@ -1,0 +1,42 @@
+"""The event feed: a tenant's events in commit order, less those that the caller may not read."""
+
+from dataclasses import replace
+
+from livegate.core.access import Principal
+from livegate.core.errors import LivegateError
+from livegate.services.work import Work
+from livegate.store import events
+from livegate.store.tx import Row
+from livegate.wire.events import Event, EventPage
+
+
+def read(work: Work, who: Principal, only: events.Filter, *, after: int | None, limit: int) -> EventPage:
+    """With no `after`, it starts at the end of the log."""
+    if only.since and only.until and only.since > only.until:
+        raise LivegateError("bad-input", "since: it must not be later than until.")
+    last = events.last_number(work.tx, who.tenant_id)
+    if after is None:
+        after = last
+    if after > last:
+        # Waiting for the log to reach that number would skip every event up to it.
+        raise LivegateError(
+            "bad-input",
+            f"after: the last event is number {last}, so {after} is from another tenant or from before a restore.",
+            last=last,
+        )
+    only = replace(only, project_ids=who.readable_projects, in_a_project=not who.is_tenant_admin)
+    rows = events.read(work.tx, who.tenant_id, only, after=after, through=last, limit=limit + 1)
+    more = len(rows) > limit
+    return EventPage(
+        data=[event_of(row) for row in rows[:limit]],
+        has_more=more,
+        next_after=rows[limit - 1].number if more else last,
+    )
+
+
+def event_id(tenant_id: str, number: int) -> str:
+    return f"evt_{tenant_id.replace('-', '')}_{number}"
+
+
+def event_of(row: Row) -> Event:
+    return Event.model_validate({**row._mapping, "id": event_id(row.tenant_id, row.number)})
