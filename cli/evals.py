@@ -27,7 +27,7 @@ def compare(
     as_json: AsJson = False,
     as_markdown: AsMarkdown = False,
 ) -> None:
-    """Compare two versions' results case by case, with no server. Exits 3 if the candidate's run did not finish."""
+    """Compare two versions' results case by case, with no server. Exits 3 if the run did not finish."""
     require_one_format(as_json, as_markdown)
     files = options.result_files(
         candidate, baseline, candidate_label, baseline_label, id_column, score_column

@@ -20,17 +20,19 @@ def decode_text(data: bytes) -> str:
     """Text as editors and spreadsheets save it."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False).best()
-    if match is None:
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    if not matches:
         raise LivegateError("bad-input", "it is not text in a known encoding; save it as UTF-8")
-    return str(match)
+    # Not `best()`, which takes a UTF-8 sheet full of ticks and crosses for cp1252.
+    return str(min(matches, key=lambda match: match.encoding == "cp1252"))
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """A file's content, from a pipe too. The error gives the cause and leaves naming the file to the caller."""
+    """A file's content, from a pipe too. The error gives the cause; the caller names the file."""
     try:
         with path.open("rb") as file:
-            if path.stat().st_size <= limit and len(data := file.read(limit + 1)) <= limit:
+            size = path.stat().st_size if path.is_file() else limit
+            if size <= limit and len(data := file.read(size + 1)) <= limit:
                 return data
     except OSError as error:
         raise LivegateError("bad-input", (error.strerror or str(error)).lower()) from error
@@ -44,7 +46,7 @@ def load_document(path: Path) -> object:
     """
     try:
         text = decode_text(read_bytes(path, limits.UPLOAD_BYTES))
-        if not text.strip():
+        if all(line.lstrip()[:1] in "#" for line in text.splitlines()):
             raise ValueError("it is empty")
         suffix = path.suffix.lower()
         if suffix == ".toml":

@@ -113,8 +113,8 @@ class Evidence:
 
 
 def metric_key(name: str) -> str:
-    """Equal for every spelling of one metric."""
-    folded = name.casefold()
+    """Equal for every spelling of one metric: `pass_rate`, `Pass rate`, `passRate` and `weightedYesShare`."""
+    folded = name.casefold().replace("_", "").replace("-", "").replace(" ", "")
     return _SAME_METRIC.get(folded, folded)
 
 

@@ -20,8 +20,8 @@ MOST_CASES = 10_000_000
 
 # Each bet suits one standard deviation of the differences. They are fixed before any result is seen, which
 # is what makes the average of their winnings a valid test.
-_BET_DEVIATIONS = (0.125, 0.25, 0.5)
-_LARGEST_STAKE = 0.95
+_BET_DEVIATIONS = (0.1, 0.25, 0.6)
+_LARGEST_STAKE = 0.999
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +64,11 @@ class Moments:
     def mirrored(self) -> "Moments":
         return Moments(-self.mean, -self.most, -self.least, self.uudd, -self.uud, self.uu, self.u)
 
+    def stakes(self, n: int) -> list[float]:
+        """The best stakes for many cases, eased below 1 for few, where one bad case would take it all."""
+        scale = math.sqrt(2 * math.log(20) / (n * self.uu))
+        return [min(_LARGEST_STAKE, math.tanh(scale / deviation)) for deviation in _BET_DEVIATIONS]
+
     def excess(self, n: int, difference: float, confidence: float) -> float:
         """Positive when `n` such cases rule out a true difference this low."""
         room = 1 + difference
@@ -84,11 +89,10 @@ class Moments:
             if min(variance, gap) > 1e-15
             else (1.0, mean)
         )
-        scale = math.sqrt(2 * math.log(20) / (n * self.uu))
-        logs = []
-        for deviation in _BET_DEVIATIONS:
-            stake = min(_LARGEST_STAKE, scale / deviation)
-            logs.append(n * (share * math.log1p(stake * worst) + (1 - share) * math.log1p(stake * rest)))
+        logs = [
+            n * (share * math.log1p(stake * worst) + (1 - share) * math.log1p(stake * rest))
+            for stake in self.stakes(n)
+        ]
         top = max(logs)
         return top + math.log((1 - confidence) * sum([math.exp(log - top) for log in logs]) / len(logs))
 

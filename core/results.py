@@ -86,6 +86,13 @@ def _names(spellings: Collection[str]) -> dict[str, str]:
     return {name: first.setdefault(metric_key(name), name) for name in spellings}
 
 
+def comparable(run: Evidence, earlier: Evidence) -> bool:
+    """Whether an earlier run's cases may be a run's baseline: they were judged alike, on the same suite."""
+    if run.class_weights == "restricted-only" and earlier.class_weights != run.class_weights:
+        return False
+    return run.suite_id == earlier.suite_id and run.suite_version == earlier.suite_version
+
+
 def summarize(
     facts: Evidence, candidate: Results, baseline: Results | None, *, listed: int = LISTED_CASES
 ) -> Evidence:

@@ -21,7 +21,7 @@ def upload_body(
     scope: WireScope | None = None,
     facts: RunFacts | None = None,
 ) -> EvalUpload:
-    """The body of `POST /v1/eval-runs`. With `files.live_baseline`, `scope` says whose live version is meant."""
+    """The body of `POST /v1/eval-runs`. `scope` says whose live version `--baseline live` means."""
     has_baseline = files.baseline is not None or files.baseline_label is not None
     if has_baseline and not baseline_version:
         raise LivegateError("bad-input", "Say which version the baseline measured, with --baseline-version.")

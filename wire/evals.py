@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NotRequired
 
-from pydantic import ConfigDict, Field, StrictBool, StringConstraints, with_config
+from pydantic import ConfigDict, Field, StrictBool, StringConstraints, field_validator, with_config
 from typing_extensions import TypedDict
 
 from livegate.core import limits
@@ -63,6 +63,16 @@ class RunResults(RunFacts):
         default=None, description="The run's project if left out, or else the tenant."
     )
 
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _one_form(cls, given: object) -> object:
+        """Reports a fault by its path in the form that was meant, and not once for each form."""
+        if isinstance(given, dict):
+            return VersionResults.model_validate(given)
+        if given is None or given == "live" or isinstance(given, VersionResults):
+            return given
+        raise ValueError('must be "live", or an object with a version and its cases')
+
 
 class EvalFinish(RunResults):
     """Finishes a run that was opened as `running`. Facts left out here stay as they were stated then."""
@@ -89,7 +99,7 @@ class EvalRunReply(Reply):
     run_id: str
     tenant_id: str
     suite_id: str = Field(description="`unnamed` if the run states none.")
-    suite_version: str = Field(description="`0.0.0` if the run states none.")
+    suite_version: str = Field(description="`0.0.0` unless the run states one as N.N.N.")
     kind: Literal["judged"]
     status: EvalRunStatus
     dry_run: bool
@@ -99,6 +109,7 @@ class EvalRunReply(Reply):
     agent_ref: AgentRef
     version: str
     uploaded_by: str
+    baseline_run_id: str | None = Field(default=None, description="The run whose cases `live` reused.")
     evidence: EvidenceReply | None = Field(
         default=None, description="The run as a gate judges it, once finished."
     )

@@ -14,6 +14,9 @@ from livegate.evals.readers.reading import unreadable
 # Result files carry every prompt and answer, so they may be far larger than the upload made from them.
 FILE_BYTES = 256 * limits.MIB
 
+_JSON_START = re.compile(r'\{\s*["}]|\[\s*[\[\]{]')
+_FILLER = re.compile(r"(?:[\s\ufeff\x1a]++|(?:#|//)[^\r\n]*+)++")
+
 
 class Content:
     def __init__(self, path: Path) -> None:
@@ -32,6 +35,8 @@ class Content:
         text = decode_text(read_bytes(self.path, FILE_BYTES))
         if "\0" in text:
             raise unreadable("it is not a text file. From a spreadsheet, save it as CSV in UTF-8")
+        if fenced := text.startswith("```") and re.fullmatch(r"```\w*(\s.*\n)```\s*", text, re.DOTALL):
+            text = fenced[1]  # Pasted from a chat or an issue.
         if not text or text.isspace():
             raise unreadable("it is empty")
         return text
@@ -44,12 +49,13 @@ class Content:
     def records(self) -> list[dict[str, Any]] | None:
         """The objects of a JSON or JSONL file, or of its top-level array. `None` if it is neither."""
         text = self.text
-        if not re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text):
+        position, decoder = _past_filler(text, 0), json.JSONDecoder()
+        if not _JSON_START.match(text, position):
             return None
-        values, position, decoder = [], 0, json.JSONDecoder()
+        values: list[Any] = []
         try:
-            while start := _VALUE.search(text, position):
-                value, position = decoder.raw_decode(text, start.start())
+            while (position := _past_filler(text, position)) < len(text):
+                value, position = decoder.raw_decode(text, position)
                 values += value if isinstance(value, list) else [value]
                 if len(values) > limits.ATTEMPTS:
                     raise unreadable(f"it has more than {limits.ATTEMPTS:,} rows")
@@ -72,4 +78,6 @@ class Content:
         return None if self.is_xml or self.records is not None else parse_grid(self.text)
 
 
-_VALUE = re.compile(r"[^\s\ufeff\x1a]")
+def _past_filler(text: str, position: int) -> int:
+    filler = _FILLER.match(text, position)
+    return filler.end() if filler else position

@@ -156,6 +156,10 @@ def _drop_footer(grid: Grid, block: int) -> None:
         is_remark = len(filled) == 1 and (
             filled[0].startswith("# ") or (0 < block < len(grid.rows) and " " in filled[0])
         )
-        if not (is_remark or _TOTALS.fullmatch(word(filled[0]))):
+        # A case may be called "sum", but a total does not pass or fail.
+        is_total = _TOTALS.fullmatch(word(filled[0])) and not any(
+            cell.casefold() in cells.FLAGS for cell in filled
+        )
+        if not (is_remark or is_total):
             return
         del grid.rows[-1], grid.lines[-1]

@@ -29,6 +29,7 @@ from livegate.evals.shapes import elements, members, moment
 _ERRORED = 2  # Of `failureReason`. The `error` field is set on plain failures too.
 _OWN_SCORES = ("score", "cost", "latencyMs")
 _TAKEN = {metric_key(name) for name in (PASS_RATE, *_OWN_SCORES)}
+_CSV_RESULTS = {"status", "score", "namedscores", "graderreason", "comment"}
 _VERSION_HEADER = re.compile(r"\[(.*?)\](?: (.*))?", re.DOTALL)
 
 
@@ -176,25 +177,22 @@ def _shared(keys: list[str], things: list[Any]) -> set[str]:
 
 
 def _from_csv(grid: Grid, picks: Picks) -> Reading | None:
-    # Each version repeats the same headers, so its columns are found by position.
     header = grid.header
-    starts = {
-        index: (match[1], match[2] or "")
-        for index, name in enumerate(header[:-1])
-        if (match := _VERSION_HEADER.fullmatch(name)) and word(header[index + 1]) == "status"
-    }
-    if not starts:
+    versions = _version_columns(header)
+    if not versions:
         return None
-    edges = [*starts, len(header)]
-    chosen = _pick_column(dict(enumerate(starts.values())), picks)
-    own = range(edges[chosen] + 1, edges[chosen + 1])
-    # A test that was not run for this version has no status.
-    grid = grid.only([bool(row[own[0]]) for row in grid.rows])
+    names = {number: name for number, (name, _) in enumerate(versions)}
+    own = versions[_pick_column(names, picks)][1]
     columns = {word(header[index]): index for index in reversed(own)}
     metrics = {header[i].partition(":")[2].strip(): i for i in own if header[i].lower().startswith("metric:")}
+    results = {index for _, indexes in versions for index in indexes}
+    variables = [index for index, name in enumerate(header) if name and index not in results]
+    # A test that was run only for other versions has no status here.
+    others = [index for index in results.difference(own) if word(header[index]) == "status"]
+    grid = grid.only([bool(row[columns["status"]]) or not any(row[i] for i in others) for row in grid.rows])
     tests, attempts = [], []
     for number, row in enumerate(grid.rows):
-        given = {header[index]: cells.unguarded(row[index]) for index in range(edges[0]) if header[index]}
+        given = {header[index]: cells.unguarded(row[index]) for index in variables}
         description = next((given.pop(name) for name in list(given) if word(name) == "description"), "")
         tests.append(_Test(description, given, {}))
         attempts.append(_csv_attempt(row, columns, metrics, grid.place(number)))
@@ -203,9 +201,30 @@ def _from_csv(grid: Grid, picks: Picks) -> Reading | None:
     return Reading(attempts, _ids(tests, picks))
 
 
+def _version_columns(header: list[str]) -> list[tuple[tuple[str, str], list[int]]]:
+    """Each version's provider and prompt, and its columns. Headers repeat, so position tells them apart."""
+    starts = {
+        i: (match[1], match[2] or "")
+        for i, name in enumerate(header)
+        if (match := _VERSION_HEADER.fullmatch(name))
+    }
+    words = [word(name) for name in header]
+    if starts and all(words[start + 1 : start + 2] == ["status"] for start in starts):
+        edges = [*starts, len(header)]
+        return [(name, [*range(edges[n], edges[n + 1])]) for n, name in enumerate(starts.values())]
+    if len(starts) == 1 and words.count("status") == 1:  # One version, whose columns were moved about.
+        own = [
+            i
+            for i, name in enumerate(header)
+            if words[i] in _CSV_RESULTS or name.lower().startswith("metric:")
+        ]
+        return [(name, [start, *own]) for start, name in starts.items()]
+    return []
+
+
 def _csv_attempt(row: list[str], columns: dict[str, int], metrics: dict[str, int], place: str) -> Attempt:
     status = row[columns["status"]].casefold()
-    if status == "error":
+    if status in ("error", ""):
         return Attempt({}, errored=True)
     if status not in cells.VERDICTS:
         raise unreadable(f"{place}: the status {status[:60]!r} is not PASS, FAIL or ERROR")

@@ -5,11 +5,10 @@ One file may hold several versions, as a column that names each row's version or
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 
 from livegate.core.evidence import PASS_RATE, lower_is_better
 from livegate.core.results import Attempt
-from livegate.evals.readers import cells
+from livegate.evals.readers import cells, headers
 from livegate.evals.readers.content import Content
 from livegate.evals.readers.grid import Grid, grid_of
 from livegate.evals.readers.reading import (
@@ -20,58 +19,17 @@ from livegate.evals.readers.reading import (
     find,
     listed,
     pick_version,
-    several_versions,
     unreadable,
     word,
 )
-
-
-def _words(text: str) -> set[str]:
-    return set(text.split())
-
-
-_ID_TIERS = (
-    *ID_NAMES,
-    _words("case testcase casename testname"),
-    _words("test sample example scenario name key"),
+from livegate.evals.readers.scores import (
+    Scores,
+    columns_of_version,
+    metric_name,
+    name_pass_flag,
+    read_column,
+    score_columns,
 )
-_INPUTS = _words("question input prompt query description task")
-_VERSIONS = _words("version agentversion promptversion variant model provider agent experiment arm")
-_METRICS = _words("metric metricname scorer evaluator criterion")
-_WEIGHTS = _words("weight weights caseweight")
-_ERRORS = _words("error errors errormessage errored exception")
-_PASSES = _words(
-    "pass passed passfail passrate ispass ispassed success correct iscorrect result outcome verdict ok"
-)
-_SCORES = _PASSES | _words("score accuracy value grade rating")
-_NEVER_SCORES = (
-    _words(
-        "index idx no nr row repeat epoch trial attempt run seed date timestamp createdat threshold temperature"
-    )
-    | _words(
-        "expected expectedoutput answer output response actual target reference note notes comment comments"
-    )
-    | _INPUTS
-    | _VERSIONS
-    | _METRICS
-).union(*_ID_TIERS)
-_VERSION_IN_NAME = re.compile(
-    r"(?<![^\W_])(v\d+(?:\.\d+)*|\d+(?:\.\d+){2}|baseline|candidate|before|after|old|new)(?![^\W_]|\.\d)|^\d+\.\d+$",
-    re.IGNORECASE,
-)
-
-
-@dataclass(slots=True)
-class _Scores:
-    """A column read as scores. Its cells repeat, so each distinct one is read once."""
-
-    name: str
-    index: int
-    values: dict[str, float] = field(default_factory=dict)
-    errors: set[str] = field(default_factory=set)
-    skips: set[str] = field(default_factory=set)
-    says_pass: bool = False
-    """Its cells spell out "pass" or "fail"."""
 
 
 def read(content: Content, picks: Picks) -> Reading | None:
@@ -83,25 +41,26 @@ def read(content: Content, picks: Picks) -> Reading | None:
     names = _column_names(grid)
     id_name = find(picks.id_column, names, "--id-column") if picks.id_column else _id_column(grid, names)
     id_index = names.pop(id_name) if id_name is not None else None
+    grid = _without_idless_blanks(grid, id_index)
     grid, has_version_column = _rows_of_version(grid, names, id_index, picks)
     weights, errored = _weights(grid, names), _error_flags(grid, names)
-    columns = _score_columns(grid, names, picks)
+    columns = score_columns(grid, names, picks)
     if not has_version_column:
-        columns = _columns_of_version(columns, picks)
-    _name_pass_flag(columns, picks)
+        columns = columns_of_version(columns, picks)
+    name_pass_flag(columns, picks)
     for name, uses in Counter(column.name.casefold() for column in columns).items():
         if uses > 1:
             raise unreadable(f"two columns give the score {name!r}; rename one, or pick with --score-column")
     attempts = _attempts(grid, columns, weights, errored)
-    kinds = [index for name, index in names.items() if word(name) in _METRICS]
+    kinds = [index for name, index in names.items() if word(name) in headers.METRICS]
     if kinds and len(columns) == 1:
         attempts = [
             attempt._replace(
-                scores={case_id(_metric_name(kind)) or name: score for name, score in attempt.scores.items()}
+                scores={case_id(metric_name(kind)) or name: score for name, score in attempt.scores.items()}
             )
             for attempt, kind in zip(attempts, grid.column(kinds[0]), strict=True)
         ]
-    strange = [c.name for c in columns if word(c.name) not in _SCORES and not lower_is_better(c.name)]
+    strange = [c.name for c in columns if word(c.name) not in headers.SCORES and not lower_is_better(c.name)]
     return Reading(
         attempts,
         ids={} if id_index is None else {"id": _ids(grid, id_index)},
@@ -119,8 +78,10 @@ def _rows_of(content: Content) -> list[dict[str, object]]:
 
 
 def _column_names(grid: Grid) -> dict[str, int]:
-    values = [name for name in grid.header if cells.is_value(name) and not _VERSION_IN_NAME.search(name)]
-    known = any(word(name) in tier for name in grid.header for tier in (*_ID_TIERS, _INPUTS))
+    values = [
+        name for name in grid.header if cells.is_value(name) and not headers.VERSION_IN_NAME.search(name)
+    ]
+    known = any(word(name) in tier for name in grid.header for tier in headers.ID_TIERS)
     if (
         grid.unit == "line"
         and not known
@@ -132,15 +93,16 @@ def _column_names(grid: Grid) -> dict[str, int]:
     for index, name in enumerate(grid.header):
         if not name or re.fullmatch(r"unnamed: \d+|#", name, re.IGNORECASE):
             name = f"(column {index + 1})"
-        if name in names and word(name) not in _NEVER_SCORES:
+        if name in names and word(name) not in headers.NEVER_SCORES:
             raise unreadable(f"two columns are named {name!r}; rename one")
         names.setdefault(name, index)
     return names
 
 
 def _id_column(grid: Grid, names: dict[str, int]) -> str | None:
-    tiers = [[name for name in names if word(name.rpartition(".")[2] or name) in tier] for tier in _ID_TIERS]
-    tiers.append([name for name in names if word(name) in _INPUTS])
+    tiers = [
+        [name for name in names if word(name.rpartition(".")[2] or name) in tier] for tier in headers.ID_TIERS
+    ]
     if found := next(filter(None, tiers), None):
         if len(found) > 1:
             found = [name for name in found if _is_unique(grid.column(names[name]))] or found
@@ -148,9 +110,9 @@ def _id_column(grid: Grid, names: dict[str, int]) -> str | None:
         found = [
             name
             for name, index in names.items()
-            if word(name) not in _NEVER_SCORES | _SCORES
+            if word(name) not in headers.NEVER_SCORES | headers.SCORES
             and (
-                _is_id_name(name)
+                headers.is_id_name(name)
                 or (_is_unique(column := grid.column(index)) and not cells.is_value(column[0]))
             )
         ]
@@ -163,8 +125,19 @@ def _is_unique(column: list[str]) -> bool:
     return all(column) and len(set(column)) == len(column)
 
 
-def _is_id_name(name: str) -> bool:
-    return re.search(r"[\W_](?i:id)$|[a-z]I[Dd]$", name) is not None
+def _without_idless_blanks(grid: Grid, id_index: int | None) -> Grid:
+    """Drops rows that have neither an id nor a result, such as a line of units or a stray remark."""
+    if id_index is None or all(row[id_index] for row in grid.rows):
+        return grid
+    scored = [i for i, name in enumerate(grid.header) if name and word(name) not in headers.NEVER_SCORES]
+    kept = grid.only(
+        [
+            bool(row[id_index])
+            or any(cells.is_value(row[i]) or row[i].casefold() in cells.ERRORS for i in scored)
+            for row in grid.rows
+        ]
+    )
+    return kept if kept.rows else grid
 
 
 def _ids(grid: Grid, index: int) -> list[str]:
@@ -181,31 +154,40 @@ def _rows_of_version(
 ) -> tuple[Grid, bool]:
     """The rows of the picked version, if some column says which version each row is for."""
     ids = [""] * len(grid.rows) if id_index is None else grid.column(id_index)
-    columns = [grid.column(index) for name, index in names.items() if word(name) in _VERSIONS]
-    if picks.label and not any(
-        picks.label.casefold() in map(str.casefold, set(column)) for column in columns
-    ):
-        # A label may be a value in a column of any name.
-        others = (grid.column(index) for index in names.values())
-        columns += [column for column in others if picks.label in column and picks.label not in names][:1]
-    # A column that changes only between cases describes the cases, unless it is plainly a version.
+    cases = len(set(ids))
     telling = [
-        column
-        for column in columns
-        if len(set(zip(ids, map(str.casefold, column), strict=True))) > len(set(ids))
+        i
+        for name, i in names.items()
+        if cases < len(ids) and _tells_versions(name, grid.column(i), ids, picks)
     ]
-    telling = telling or [
-        grid.column(index) for name, index in names.items() if word(name).endswith("version")
-    ]
+    telling = telling or [index for name, index in names.items() if word(name) in ("version", "agentversion")]
     if not telling:
         return grid, False
+    for name in [name for name, index in names.items() if index in telling]:
+        del names[name]
     spellings: dict[str, str] = {}
-    labels = [
-        spellings.setdefault((label := " / ".join(row)).casefold(), label)
-        for row in zip(*telling, strict=True)
-    ]
+    written = (" / ".join(row[index] for index in telling) for row in grid.rows)
+    labels = [spellings.setdefault(label.casefold(), label) for label in written]
     chosen = pick_version({label: label.split(" / ") for label in spellings.values()}, picks)
     return grid.only([label == chosen for label in labels]), True
+
+
+def _tells_versions(name: str, column: list[str], ids: list[str], picks: Picks) -> bool:
+    """Whether the rows of one case differ in this column because they are for different versions."""
+    folded = [cell.casefold() for cell in column]
+    values, cases, pairs = set(folded), len(set(ids)), len(set(zip(ids, folded, strict=True)))
+    if pairs == cases:
+        return False
+    if word(name) in headers.VERSIONS:
+        return True
+    # Under any other name, versions show as a few labels that each come with nearly every case.
+    if len(values) > 20 or pairs < 0.8 * cases * len(values) or word(name) in headers.METRICS:
+        return False
+    if any(map(cells.is_value, values)):
+        return word(name) in headers.REPEATS and picks.label in column
+    if word(name) in headers.NEVER_SCORES:
+        return picks.label in column or all(map(headers.VERSION_IN_NAME.search, values))
+    return cases > 1 and not any(map(cells.is_missing, values))
 
 
 def _take(names: dict[str, int], known: set[str]) -> list[tuple[str, int]]:
@@ -213,8 +195,8 @@ def _take(names: dict[str, int], known: set[str]) -> list[tuple[str, int]]:
 
 
 def _weights(grid: Grid, names: dict[str, int]) -> list[float | None]:
-    for name, index in _take(names, _WEIGHTS):
-        column = _read_column(grid, name, index, None, insist=True)
+    for name, index in _take(names, headers.WEIGHTS):
+        column = read_column(grid, name, index, None, insist=True)
         if column and min(column.values.values(), default=0) < 0:
             raise unreadable(f"the column {name!r} has a negative weight")
         if column:
@@ -223,7 +205,7 @@ def _weights(grid: Grid, names: dict[str, int]) -> list[float | None]:
 
 
 def _error_flags(grid: Grid, names: dict[str, int]) -> list[bool]:
-    columns = [grid.column(index) for _, index in _take(names, _ERRORS)]
+    columns = [grid.column(index) for _, index in _take(names, headers.ERRORS)]
     fine = {cell for column in columns for cell in set(column) if cells.is_missing(cell) or _is_no(cell)}
     return [not fine.issuperset(row) for row in zip(*columns, strict=True)] or [False] * len(grid.rows)
 
@@ -232,127 +214,8 @@ def _is_no(cell: str) -> bool:
     return cells.FLAGS.get(cell.casefold()) == 0 or cell in ("0", "0.0", "0,0")
 
 
-def _score_columns(grid: Grid, names: dict[str, int], picks: Picks) -> list[_Scores]:
-    if picks.score_columns:
-        wanted = [name for name in names if any(_is_picked(name, pick) for pick in picks.score_columns)]
-        if not wanted:
-            raise unreadable(f"--score-column must name one of {listed(names)}")
-    else:
-        wanted = [
-            n
-            for n in names
-            if word(n) not in _NEVER_SCORES and not _is_id_name(n) and not n.startswith("(column")
-        ]
-    mark = next(filter(None, (cells.proven_mark(grid.column(names[name])[:1000]) for name in wanted)), None)
-    columns = [
-        column
-        for name in wanted
-        if (
-            column := _read_column(
-                grid, name, names[name], mark, insist=bool(picks.score_columns) or word(name) == "score"
-            )
-        )
-    ]
-    if not columns:
-        raise unreadable(
-            f"no column holds scores or pass/fail results. Pick one of {listed(names)} with --score-column"
-        )
-    return columns
-
-
-def _is_picked(name: str, pick: str) -> bool:
-    return word(pick) in (word(name), word(_VERSION_IN_NAME.sub("", name)) or None)
-
-
-def _read_column(
-    grid: Grid, name: str, index: int, mark: cells.Mark | None, *, insist: bool
-) -> _Scores | None:
-    """The column's scores, or `None` if it is text. A stray word among scores is an error, never a gap."""
-    texts = grid.column(index)
-    uses = Counter(texts)
-    mark = cells.proven_mark(uses) or mark
-    column, strays = _Scores(_metric_name(name), index), []
-    for cell in uses:
-        folded = cell.casefold()
-        try:
-            value = cells.FLAGS[folded] if folded in cells.FLAGS else cells.number(cell, mark)
-        except ValueError:
-            raise unreadable(
-                f"{grid.place(texts.index(cell))}: the comma in {cell!r} under {name!r} could mark decimals or "
-                "thousands. Save numbers with a decimal point and no thousands separator"
-            ) from None
-        if value is not None:
-            column.values[cell] = value
-            column.says_pass |= folded in cells.VERDICTS
-        elif folded in cells.ERRORS:
-            column.errors.add(cell)
-        elif folded in cells.SKIPS:
-            column.skips.add(cell)
-        elif not cells.is_missing(cell):
-            strays.append(cell)
-    if word(name) == "status" and not insist and not any(cell.casefold().startswith("pass") for cell in uses):
-        # "ok" or "success" here says that the case ran, not that its answer was right.
-        failed = {cell for cell, value in column.values.items() if not value}
-        return _Scores(column.name, index, errors=column.errors | failed, skips=column.skips)
-    if not strays:
-        return column if column.values or insist or word(name) in _SCORES else None
-    if insist or sum(uses[cell] for cell in column.values) >= sum(uses[cell] for cell in strays):
-        raise unreadable(
-            f"{grid.place(texts.index(strays[0]))}: {strays[0][:60]!r} under {name!r} is neither a number nor "
-            "pass or fail. Correct it, or name the columns to read with --score-column"
-        )
-    return None
-
-
-def _metric_name(header: str) -> str:
-    """A header as a metric's name. Capitals that only style a heading are dropped; those of `latencyMs` stay."""
-    name = " ".join(header.split())
-    return case_id(name if re.search("[a-z][A-Z]", name) else name.lower())
-
-
-def _columns_of_version(columns: list[_Scores], picks: Picks) -> list[_Scores]:
-    """Where each version has columns of its own, the picked one's, named without it."""
-    found = (match[0] for column in columns if (match := _VERSION_IN_NAME.search(column.name)))
-    versions = list(dict.fromkeys(found))
-    if picks.label is None and len(versions) < 2:
-        return columns
-    label = re.compile(rf"(?<![^\W_]){re.escape(picks.label or picks.role)}(?![^\W_]|\.\d)", re.IGNORECASE)
-    own = [column for column in columns if word(column.name) == word(picks.label or "")]
-    own = own or [column for column in columns if label.search(column.name)]
-    if not own:
-        if picks.label is None:
-            raise several_versions(versions, picks.role)
-        choices = listed(versions or [column.name for column in columns])
-        raise unreadable(f"--{picks.role}-label {picks.label!r} must name one of {choices}")
-    for column in own:
-        # A label that is a whole header, such as "v2 score", leaves the same name as its version would.
-        rest = (_VERSION_IN_NAME if versions else label).sub("", column.name).strip(" _-:.()[]")
-        is_flag = all(cell.casefold() in cells.FLAGS for cell in column.values)
-        column.name = rest or ("pass" if is_flag else "score")
-    return own
-
-
-def _name_pass_flag(columns: list[_Scores], picks: Picks) -> None:
-    flags = [column for column in columns if column.values and set(column.values.values()) <= {0, 1}]
-    # Numbers under "result" are a score, even if they happen to be all 0 or 1.
-    named = [
-        column
-        for column in flags
-        if word(column.name) in _PASSES | {"status"}
-        and (word(column.name) != "result" or not any(map(cells.marks, column.values)))
-    ]
-    spelled = [column for column in flags if column.says_pass]
-    picked = [c for c in flags if len(picks.score_columns) == 1 and not any(map(cells.marks, c.values))]
-    found = named or (spelled if len(spelled) == 1 else picked)
-    if len(found) > 1:
-        choices = listed(column.name for column in found)
-        raise unreadable(f"the pass flag could be any of {choices}. Pick with --score-column")
-    for column in found:
-        column.name = PASS_RATE
-
-
 def _attempts(
-    grid: Grid, columns: list[_Scores], weights: list[float | None], errored: list[bool]
+    grid: Grid, columns: list[Scores], weights: list[float | None], errored: list[bool]
 ) -> list[Attempt]:
     has_flag = any(column.name == PASS_RATE for column in columns)
     marked = [column for column in columns if column.errors or column.skips]

@@ -86,7 +86,7 @@ def fetch(remote: Remote, run_id: str) -> Evidence:
 
 
 def _require_comparable(candidate: _Run, baseline: _Run) -> None:
-    """A baseline from another project or suite would lend its figures to a comparison that it is not part of."""
+    """A baseline from another project or suite measured something else."""
     for tag in ("project", "suite", "suiteVersion"):
         ours, theirs = candidate.tags.get(tag), baseline.tags.get(tag)
         if theirs and (ours or tag == "project") and (ours or "").lower() != theirs.lower():

@@ -1,0 +1,41 @@
+"""What the names of a table's columns mean. Each set spells its names as `word` does."""
+
+import re
+
+from livegate.evals.readers.reading import ID_NAMES
+
+
+def _words(*lines: str) -> set[str]:
+    return set(" ".join(lines).split())
+
+
+INPUTS = _words("question input prompt query description task")
+ID_TIERS = (
+    *ID_NAMES,
+    _words("case testcase casename testname"),
+    _words("test sample example scenario name key"),
+    INPUTS,
+)
+VERSIONS = _words("version agentversion promptversion variant model provider agent experiment arm")
+REPEATS = _words("repeat epoch trial attempt run seed judge grader rater annotator reviewer")
+METRICS = _words("metric metricname scorer evaluator criterion")
+WEIGHTS = _words("weight weights caseweight")
+ERRORS = _words("error errors errormessage errored exception")
+PASSES = _words(
+    "pass passed passfail passrate ispass ispassed success correct iscorrect result outcome verdict ok"
+)
+SCORES = PASSES | _words("score accuracy value grade rating")
+NEVER_SCORES = _words(
+    "index idx no nr row date timestamp createdat threshold temperature note notes comment comments",
+    "expected expectedoutput answer output response actual target reference",
+).union(VERSIONS, REPEATS, METRICS, *ID_TIERS)
+
+VERSION_IN_NAME = re.compile(
+    r"(?<![^\W_])(v\d+(?:\.\d+)*|\d+(?:\.\d+){2}|baseline|candidate|before|after|old|new)(?![^\W_]|\.\d)"
+    r"|^\d+\.\d+$",
+    re.IGNORECASE,
+)
+
+
+def is_id_name(name: str) -> bool:
+    return re.search(r"[\W_](?i:id)$|[a-z]I[Dd]$", name) is not None

@@ -1,0 +1,151 @@
+"""The columns of a table that hold scores: which they are, what their cells mean, and what each is called."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from livegate.core.evidence import PASS_RATE, lower_is_better
+from livegate.evals.readers import cells, headers
+from livegate.evals.readers.grid import Grid
+from livegate.evals.readers.reading import Picks, case_id, listed, several_versions, unreadable, word
+
+_UNIT = re.compile(r"(?<=\d) ?[^\W\d]{1,8}$")
+
+
+@dataclass(slots=True)
+class Scores:
+    """A column read as scores. Its cells repeat, so each distinct one is read once."""
+
+    name: str
+    index: int
+    values: dict[str, float] = field(default_factory=dict)
+    errors: set[str] = field(default_factory=set)
+    skips: set[str] = field(default_factory=set)
+    says_pass: bool = False
+    """Its cells spell out "pass" or "fail"."""
+
+
+def score_columns(grid: Grid, names: dict[str, int], picks: Picks) -> list[Scores]:
+    if picks.score_columns:
+        wanted = [name for name in names if any(_is_picked(name, pick) for pick in picks.score_columns)]
+        if not wanted:
+            raise unreadable(f"--score-column must name one of {listed(names)}")
+    else:
+        wanted = [
+            n
+            for n in names
+            if word(n) not in headers.NEVER_SCORES
+            and not headers.is_id_name(n)
+            and not n.startswith("(column")
+        ]
+    mark = next(filter(None, (cells.proven_mark(grid.column(names[name])[:1000]) for name in wanted)), None)
+    columns = [
+        column
+        for name in wanted
+        if (
+            column := read_column(
+                grid, name, names[name], mark, insist=bool(picks.score_columns) or word(name) == "score"
+            )
+        )
+    ]
+    if not columns:
+        raise unreadable(
+            f"no column holds numbers or pass/fail. Pick one of {listed(names)} with --score-column"
+        )
+    return columns
+
+
+def _is_picked(name: str, pick: str) -> bool:
+    return word(pick) in (word(name), word(headers.VERSION_IN_NAME.sub("", name)) or None)
+
+
+def read_column(grid: Grid, name: str, index: int, mark: cells.Mark | None, *, insist: bool) -> Scores | None:
+    """The column's scores, or `None` if it is text. A stray word among scores is an error, never a gap."""
+    texts = grid.column(index)
+    uses = Counter(texts)
+    # A cost may be typed with its unit, as in "120 ms", if the unit is the same throughout.
+    units = (
+        {end[0].strip() for cell in uses if (end := _UNIT.search(cell))} if lower_is_better(name) else set()
+    )
+    unit = units.pop() if len(units) == 1 else ""
+    mark = cells.proven_mark(cell.removesuffix(unit) for cell in uses) or mark
+    column, strays = Scores(metric_name(name), index), []
+    for cell in uses:
+        folded = cell.casefold()
+        try:
+            value = (
+                cells.FLAGS[folded] if folded in cells.FLAGS else cells.number(cell.removesuffix(unit), mark)
+            )
+        except ValueError:
+            raise unreadable(
+                f"{grid.place(texts.index(cell))}: the comma in {cell!r} under {name!r} could mark decimals "
+                "or thousands. Save numbers with a decimal point and no thousands separator"
+            ) from None
+        if value is not None:
+            column.values[cell] = value
+            column.says_pass |= folded in cells.VERDICTS
+        elif folded in cells.ERRORS:
+            column.errors.add(cell)
+        elif folded in cells.SKIPS:
+            column.skips.add(cell)
+        elif not cells.is_missing(cell):
+            strays.append(cell)
+    if word(name) == "status" and not insist and not any(cell.casefold().startswith("pass") for cell in uses):
+        # "ok" or "success" here says that the case ran, not that its answer was right.
+        failed = {cell for cell, value in column.values.items() if not value}
+        return Scores(column.name, index, errors=column.errors | failed, skips=column.skips)
+    if not strays:
+        return column if column.values or insist or word(name) in headers.SCORES else None
+    if insist or sum(uses[cell] for cell in column.values) >= sum(uses[cell] for cell in strays):
+        raise unreadable(
+            f"{grid.place(texts.index(strays[0]))}: {strays[0][:60]!r} under {name!r} is neither a number "
+            "nor pass or fail. Correct it, or name the columns to read with --score-column"
+        )
+    return None
+
+
+def metric_name(header: str) -> str:
+    """A header as a metric's name. A heading's capitals are dropped; those of `latencyMs` stay."""
+    name = " ".join(header.split())
+    return case_id(name if re.search("[a-z][A-Z]", name) else name.lower())
+
+
+def columns_of_version(columns: list[Scores], picks: Picks) -> list[Scores]:
+    """Where each version has columns of its own, the picked one's, named without it."""
+    found = (match[0] for column in columns if (match := headers.VERSION_IN_NAME.search(column.name)))
+    versions = list(dict.fromkeys(found))
+    if picks.label is None and len(versions) < 2:
+        return columns
+    label = re.compile(rf"(?<![^\W_]){re.escape(picks.label or picks.role)}(?![^\W_]|\.\d)", re.IGNORECASE)
+    own = [column for column in columns if word(column.name) == word(picks.label or "")]
+    own = own or [column for column in columns if label.search(column.name)]
+    if not own:
+        if picks.label is None:
+            raise several_versions(versions, picks.role)
+        choices = listed(versions or [column.name for column in columns])
+        raise unreadable(f"--{picks.role}-label {picks.label!r} must name one of {choices}")
+    for column in own:
+        # A label that is a whole header, such as "v2 score", leaves the same name as its version would.
+        rest = (headers.VERSION_IN_NAME if versions else label).sub("", column.name).strip(" _-:.()[]")
+        is_flag = all(cell.casefold() in cells.FLAGS for cell in column.values)
+        column.name = rest or ("pass" if is_flag else "score")
+    return own
+
+
+def name_pass_flag(columns: list[Scores], picks: Picks) -> None:
+    flags = [column for column in columns if column.values and set(column.values.values()) <= {0, 1}]
+    # Numbers under "result" are a score, even if they happen to be all 0 or 1.
+    named = [
+        column
+        for column in flags
+        if word(column.name) in headers.PASSES | {"status"}
+        and (word(column.name) != "result" or not any(map(cells.marks, column.values)))
+    ]
+    spelled = [column for column in flags if column.says_pass]
+    picked = [c for c in flags if len(picks.score_columns) == 1 and not any(map(cells.marks, c.values))]
+    found = named or (spelled if len(spelled) == 1 else picked)
+    if len(found) > 1:
+        choices = listed(column.name for column in found)
+        raise unreadable(f"the pass flag could be any of {choices}. Pick with --score-column")
+    for column in found:
+        column.name = PASS_RATE
