@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
     admin_token: SecretStr | None = Field(default=None, min_length=16, max_length=512)
+    metrics_token: SecretStr | None = Field(default=None, min_length=16, max_length=512)
     public_url: AnyHttpUrl | None = None
     eval_sources: dict[SourceName, EvalSourceSettings] = {}
     eval_deadline_hours: float = Field(default=6, gt=0, le=24 * 365)
@@ -48,7 +49,7 @@ class Settings(BaseSettings):
     def _any_case(cls, value: str) -> str:
         return value.lower()
 
-    @field_validator("admin_token")
+    @field_validator("admin_token", "metrics_token")
     @classmethod
     def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
         if token and not all("!" <= char <= "~" for char in token.get_secret_value()):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from livegate.core.access import Principal, denied
@@ -37,6 +37,13 @@ class Approval:
     decided_at: datetime | None = None
     escalated_from: str | None = None
     escalated_to: str | None = None
+    remind_at: datetime | None = None
+    """None once the reminder has gone out, or the approval has closed."""
+
+
+def reminder_time(opened_at: datetime, expires_at: datetime) -> datetime:
+    """With a quarter of the time left, and at most a day before the deadline."""
+    return expires_at - min((expires_at - opened_at) / 4, timedelta(days=1))
 
 
 def closing_status(request: Promotion) -> ApprovalStatus:

@@ -176,6 +176,7 @@ class Desk:
                 created_at=self.work.now,
                 updated_at=self.work.now,
                 escalated_from=escalated_from,
+                remind_at=approvals.reminder_time(self.work.now, request.expires_at),
             )
         )
         self.announce(
@@ -199,7 +200,9 @@ class Desk:
             [{name: getattr(each, name) for name in each.__slots__} for each in self._opened],
         )
         for status, ids in self._closed.items():
-            tx.update(releases.approvals, {"id": ids}, status=status, updated_at=now, decided_at=now)
+            tx.update(
+                releases.approvals, {"id": ids}, status=status, updated_at=now, decided_at=now, remind_at=None
+            )
 
 
 def announce(

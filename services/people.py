@@ -39,8 +39,10 @@ def get_person(work: Work, who: Principal, user_id: str) -> Person:
     return _person(grants.find(work, who, "user", user_id))
 
 
-def list_people(work: Work, who: Principal, paging: Paging) -> Page[Person]:
-    return finding.page(_list(work, who, "user", paging), _person)
+def list_people(
+    work: Work, who: Principal, paging: Paging, *, search: str | None = None, unregistered: bool = False
+) -> Page[Person]:
+    return finding.page(_list(work, who, "user", paging, search, unregistered), _person)
 
 
 def update_person(work: Work, who: Principal, user_id: str, patch: PersonPatch) -> Person:
@@ -82,8 +84,12 @@ def get_service_account(work: Work, who: Principal, account_id: str) -> ServiceA
     return _service_account(work, grants.find(work, who, "service", account_id))
 
 
-def list_service_accounts(work: Work, who: Principal, paging: Paging) -> Page[ServiceAccount]:
-    return finding.page(_list(work, who, "service", paging), lambda row: _service_account(work, row))
+def list_service_accounts(
+    work: Work, who: Principal, paging: Paging, *, unregistered: bool = False
+) -> Page[ServiceAccount]:
+    return finding.page(
+        _list(work, who, "service", paging, None, unregistered), lambda row: _service_account(work, row)
+    )
 
 
 def change_service_account(
@@ -126,11 +132,17 @@ def _unregister(work: Work, who: Principal, kind: ActorKind, principal_id: str) 
     return revoked, work.tx.delete(memberships, principal_id=row.id)
 
 
-def _list(work: Work, who: Principal, kind: ActorKind, paging: Paging) -> Rows:
+def _list(
+    work: Work, who: Principal, kind: ActorKind, paging: Paging, search: str | None, unregistered: bool
+) -> Rows:
     c = principals.c
-    query = select(principals).where(
-        c.tenant_id == who.tenant_id, c.kind == kind, c.unregistered_at.is_(None)
-    )
+    query = select(principals).where(c.tenant_id == who.tenant_id, c.kind == kind)
+    if not unregistered:
+        query = query.where(c.unregistered_at.is_(None))
+    if search:
+        query = query.where(
+            c.name.icontains(search, autoescape=True) | c.email.icontains(search, autoescape=True)
+        )
     return work.tx.page(query if who.is_tenant_admin else query.where(c.id == who.actor.id), paging, c.number)
 
 

@@ -124,7 +124,7 @@ def history(
         key = finding.item(work, who, "agent", agent_id, at).row.key
         query = query.where(rows.c.place == state.place(key, at) if scope else rows.c.agent_key == key)
     if (readable := who.readable_projects) is not None:
-        query = query.where(_visible(who, readable))
+        query = query.where(visible(who, readable))
     if status:
         query = query.where(one_of(rows.c.status, status))
         if set(status) <= {"queued", "awaiting-eval", "pending-approval"}:
@@ -137,7 +137,7 @@ def history(
     return finding.page(found, lambda row: PromotionReply.of(promotions.from_row(row)))
 
 
-def _visible(who: Principal, readable: frozenset[str]) -> ColumnElement[bool]:
+def visible(who: Principal, readable: frozenset[str]) -> ColumnElement[bool]:
     """`Principal.sees`, as a condition on history rows."""
     agents = select(items.c.key).where(items.c.tenant_id == who.tenant_id, items.c.kind == "agent")
     run_by_them = [] if who.only_project else [each for each in readable if who.holds("admin", each)]

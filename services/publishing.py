@@ -31,7 +31,9 @@ class NewVersion(NamedTuple):
 
 def publish(work: Work, who: Principal, kind: Kind, body: Publication) -> VersionRef:
     issues: list[Issue] = []
-    definition = read_definition(kind, body.model_dump(), issues)
+    definition = read_definition(
+        kind, {"id": body.id, "version": body.version, **(body.model_extra or {})}, issues
+    )
     if definition is None:
         raise invalid(f"The {kind} is not valid", issues)
     known = work.tx.first(items, tenant_id=who.tenant_id, kind=kind, id=definition.id)

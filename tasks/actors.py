@@ -43,6 +43,8 @@ class Actors:
     def start(self) -> None:
         for worker in self._workers:
             worker.start()
+            # Each adds a middleware that looks out for new queues. None will come, and a second one draws a warning.
+            worker.broker.middleware.clear()
 
     def is_alive(self) -> bool:
         threads = (

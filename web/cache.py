@@ -24,6 +24,7 @@ class _Entry(NamedTuple):
     value: Any
     number: int
     """The tenant's last event when the value was read."""
+    rewinds: int
 
 
 class Cache:
@@ -73,7 +74,11 @@ class Cache:
         entry = self._entries.get(key)
         # A load that was already under way may be too old, but one that starts after it cannot be.
         for _ in range(2):
-            if entry is None or entry.number < number:
+            if (
+                entry is None
+                or entry.number < number
+                or entry.rewinds != self._changes.rewinds(entry.value.tenant_id)
+            ):
                 entry = await self._load(key, read)
         assert entry is not None
         value: T = entry.value
@@ -91,17 +96,17 @@ class Cache:
         return await asyncio.shield(load)
 
     async def _read(self, key: Hashable, read: Callable[[Work], T]) -> _Entry:
-        def snapshot() -> _Entry:
+        def snapshot() -> tuple[T, int]:
             with self._system.read() as work:
                 value = read(work)
-                return _Entry(value, events.last_number(work.tx, value.tenant_id))
+                return value, events.last_number(work.tx, value.tenant_id)
 
         try:
-            entry = await asyncio.to_thread(snapshot)
+            value, number = await asyncio.to_thread(snapshot)
         finally:
             del self._loading[key]
             self._entries.pop(key, None)
         if len(self._entries) >= _MOST_ENTRIES:
             del self._entries[next(iter(self._entries))]
-        self._entries[key] = entry
+        self._entries[key] = entry = _Entry(value, number, self._changes.rewinds(value.tenant_id))
         return entry

@@ -49,6 +49,8 @@ class _Log:
     seen: int = 0
     floor: int = 0
     """Whatever was read before this event is stale."""
+    rewinds: int = 0
+    """How often the log has got shorter, as when a backup is restored. Numbers from before then mean nothing."""
     changed: dict[Topic, int] = field(default_factory=dict)
     callers: list[asyncio.Future[None]] = field(default_factory=list)
     hinted: bool = False
@@ -74,6 +76,9 @@ class Changes:
 
     def seen(self, tenant_id: str) -> int:
         return self._logs[tenant_id].seen
+
+    def rewinds(self, tenant_id: str) -> int:
+        return self._logs[tenant_id].rewinds
 
     def changed_at(self, tenant_id: str, topic: Topic) -> int:
         """A value about `topic` is current if it was read at or after this event number."""
@@ -147,7 +152,9 @@ class Changes:
 
 def _apply(log: _Log, news: list[Row] | int) -> None:
     if isinstance(news, int):
+        log.rewinds += news < log.seen
         log.seen = log.floor = news
+        log.changed.clear()
         _wake(log, *log.watches)
         return
     for number, type, item_kind, item_id, subject_id in news:

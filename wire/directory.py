@@ -112,6 +112,7 @@ class PersonSpec(Body):
     aliases: list[Id] = Field(
         default=[], max_length=20, description="Other names in `onBehalfOf`, such as a login."
     )
+    send_invite: Literal[False] = Field(default=False, description="Livegate sends no email.")
 
 
 class PersonPatch(Body):

@@ -14,7 +14,7 @@ _CODES = {
         gate-policy-not-found eval-run-not-found approval-not-found reviewer-not-found org-not-found
         project-not-found project-membership-not-found identity-user-not-found principal-not-found
         service-account-not-found deployment-not-found run-not-found approval-webhook-not-found
-        webhook-endpoint-not-found webhook-delivery-not-found slack-not-found""",
+        webhook-endpoint-not-found webhook-delivery-not-found slack-not-found slack-link-not-found""",
     405: "method-not-allowed",
     409: """agent-already-registered tool-already-registered flow-already-registered
         gate-policy-already-registered agent-project-mismatch tool-project-mismatch flow-project-mismatch
@@ -32,7 +32,7 @@ _CODES = {
     422: "gate-failed",
     429: "too-many-open-requests",
     500: "internal-server-error",
-    502: "eval-source-failed",
+    502: "eval-source-failed slack-unreachable",
     503: "database-busy",
 }
 STATUS = {code: status for status, codes in _CODES.items() for code in codes.split()}

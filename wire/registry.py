@@ -12,7 +12,7 @@ from livegate.wire.scopes import ActorReply, WireScope
 class Publication(Body):
     """A definition. Livegate reads `id`, `version`, an agent's `tools` and a flow's `nodes`, and keeps the rest."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", validate_by_name=False)
 
     id: str
     version: str

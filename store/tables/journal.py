@@ -29,6 +29,7 @@ events = Table(
     # The promotion, approval or other record that it is about.
     optional("subject_id", Key),
     required("data", Json()),
+    Index(None, "tenant_id", "created_at", "number"),
     # Lets `live?at=` find when a version was out of use.
     Index(
         "ix_events_tombstones",

@@ -99,6 +99,8 @@ approvals = Table(
     optional("decided_at", UtcTime),
     optional("escalated_from", Key),
     optional("escalated_to", Key),
+    optional("remind_at", UtcTime),
+    Index(None, "remind_at", **only_where(text("remind_at IS NOT NULL"))),
     Index(None, "tenant_id", "number"),
     Index(None, "tenant_id", "status", "number"),
 )

@@ -149,11 +149,7 @@ class Api:
         request = self.ask(version, scope, **options)
         if self.settle:
             self.settle()
-        while (request := self.refresh(request, wait=0 if self.settle else 0.02))[
-            "status"
-        ] == "queued" and not self.settle:
-            pass
-        return request
+        return self.refresh(request, wait=0 if self.settle else 30, seen="queued")
 
     def refresh(self, request, **params):
         return self.get(f"{agent_path(request['agentId'])}/promotions/{request['id']}", **params)

@@ -1,9 +1,11 @@
 """People, service accounts and tokens."""
 
-from fastapi import Response
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from livegate.services import grants, people, tokens
-from livegate.web.api.params import Paged, PathId
+from livegate.web.api.params import Flag, Paged, PathId
 from livegate.web.calls import Call, api_router, reply_with
 from livegate.wire.base import Page
 from livegate.wire.directory import (
@@ -25,6 +27,8 @@ from livegate.wire.directory import (
 
 router = api_router("people")
 
+IncludeUnregistered = Annotated[Flag, Query(alias="includeUnregistered")]
+
 
 @router.get("/identity/whoami", response_model=WhoAmI)
 async def whoami(call: Call) -> Response:
@@ -37,8 +41,10 @@ async def create_person(call: Call, body: PersonSpec) -> Response:
 
 
 @router.get("/identity/users", response_model=Page[Person])
-async def list_people(call: Call, paging: Paged) -> Response:
-    return await call.read(people.list_people, paging)
+async def list_people(
+    call: Call, paging: Paged, query: str | None = None, every: IncludeUnregistered = False
+) -> Response:
+    return await call.read(people.list_people, paging, search=query, unregistered=every)
 
 
 @router.get("/identity/users/{user_id}", response_model=Person)
@@ -77,8 +83,8 @@ async def create_service_account(call: Call, body: ServiceAccountSpec) -> Respon
 
 
 @router.get("/service-accounts", response_model=Page[ServiceAccount])
-async def list_service_accounts(call: Call, paging: Paged) -> Response:
-    return await call.read(people.list_service_accounts, paging)
+async def list_service_accounts(call: Call, paging: Paged, every: IncludeUnregistered = False) -> Response:
+    return await call.read(people.list_service_accounts, paging, unregistered=every)
 
 
 @router.get("/service-accounts/{account_id}", response_model=ServiceAccount)

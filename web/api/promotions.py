@@ -102,10 +102,16 @@ async def list_all_history(
 
 
 @router.get("/agents/{agent_id}/promotions/{promotion_id}", response_model=PromotionReply)
-async def get_promotion(call: Call, agent_id: str, promotion_id: PathId, wait: Wait = 0) -> Response:
-    """With `wait`, holds the answer until the request is final."""
+async def get_promotion(
+    call: Call, agent_id: str, promotion_id: PathId, wait: Wait = 0, seen: Status | None = None
+) -> Response:
+    """With `wait`, holds the answer until the request is final, or has a status other than `seen`."""
+
+    def is_news(request: PromotionReply) -> bool:
+        return not request.is_open or seen not in (None, request.status)
+
     request = await call.reading(promotions.get, agent_id, promotion_id)
-    return reply_with(await follow(call.site, call.who.tenant_id, request, wait, lambda now: not now.is_open))
+    return reply_with(await follow(call.site, call.who.tenant_id, request, wait, is_news))
 
 
 @router.post("/agents/{agent_id}/promotions/{promotion_id}/withdraw", response_model=PromotionReply)

@@ -1,4 +1,4 @@
-"""The first schema: the directory, the registry, promotions and the event log."""
+"""The first schema."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("data", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("tenant_id", "number", name="pk_events"),
     )
+    op.create_index("ix_events_tenant_id_created_at_number", "events", ["tenant_id", "created_at", "number"])
     op.create_index(
         "ix_events_tombstones",
         "events",
@@ -64,6 +65,14 @@ def upgrade() -> None:
     )
     op.create_index("ix_runs_created_at", "runs", ["created_at"])
     op.create_table(
+        "slack_messages",
+        sa.Column("tenant_id", KEY, nullable=False),
+        sa.Column("approval_id", KEY, nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("ts", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant_id", "approval_id", name="pk_slack_messages"),
+    )
+    op.create_table(
         "tenants",
         sa.Column("number", NUMBER, autoincrement=True, nullable=False),
         sa.Column("id", KEY, nullable=False),
@@ -97,6 +106,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant_id", name="pk_event_counters"),
     )
     op.create_table(
+        "listeners",
+        sa.Column("key", NUMBER, autoincrement=True, nullable=False),
+        sa.Column("tenant_id", KEY, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("events", sa.Text(), nullable=False),
+        sa.Column("project_id", KEY, nullable=True),
+        sa.Column("cursor", NUMBER, nullable=False),
+        sa.Column("outages", sa.Integer(), nullable=False),
+        sa.Column("paused_until", TIME, nullable=True),
+        sa.Column("busy_until", TIME, nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], name="fk_listeners_tenant_id"),
+        sa.PrimaryKeyConstraint("key", name="pk_listeners"),
+    )
+    op.create_index("ix_listeners_tenant_id", "listeners", ["tenant_id"])
+    op.create_table(
         "orgs",
         sa.Column("number", NUMBER, autoincrement=True, nullable=False),
         sa.Column("id", KEY, nullable=False),
@@ -128,6 +154,60 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number", name="pk_principals"),
         sa.UniqueConstraint("id", name="uq_principals_id"),
         sa.UniqueConstraint("tenant_id", "kind", "handle", name="uq_principals_tenant_id_kind_handle"),
+    )
+    op.create_table(
+        "tallies",
+        sa.Column("tenant_id", KEY, nullable=False),
+        sa.Column("through", NUMBER, nullable=False),
+        sa.Column("counts", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], name="fk_tallies_tenant_id"),
+        sa.PrimaryKeyConstraint("tenant_id", name="pk_tallies"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("number", NUMBER, autoincrement=True, nullable=False),
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("listener_key", NUMBER, nullable=False),
+        sa.Column("event_number", NUMBER, nullable=True),
+        sa.Column("event_type", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("due_at", TIME, nullable=True),
+        sa.Column("leased", sa.Boolean(), nullable=False),
+        sa.Column("give_up_at", TIME, nullable=True),
+        sa.Column("finished_at", TIME, nullable=True),
+        sa.Column("last_attempt_at", TIME, nullable=True),
+        sa.Column("last_response_status", sa.Integer(), nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["listener_key"], ["listeners.key"], name="fk_deliveries_listener_key"),
+        sa.PrimaryKeyConstraint("number", name="pk_deliveries"),
+        sa.UniqueConstraint("id", name="uq_deliveries_id"),
+    )
+    op.create_index(
+        "ix_deliveries_due",
+        "deliveries",
+        ["listener_key", "due_at", "number"],
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_deliveries_finished_at",
+        "deliveries",
+        ["finished_at"],
+        postgresql_where=sa.text("finished_at IS NOT NULL"),
+        sqlite_where=sa.text("finished_at IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_deliveries_give_up_at",
+        "deliveries",
+        ["give_up_at"],
+        postgresql_where=sa.text("give_up_at IS NOT NULL"),
+        sqlite_where=sa.text("give_up_at IS NOT NULL"),
+    )
+    op.create_index("ix_deliveries_listener_key_number", "deliveries", ["listener_key", "number"])
+    op.create_index(
+        "ix_deliveries_listener_key_status_number", "deliveries", ["listener_key", "status", "number"]
     )
     op.create_table(
         "projects",
@@ -182,6 +262,50 @@ def upgrade() -> None:
         sa.UniqueConstraint("user_id", name="uq_reviewers_user_id"),
     )
     op.create_index("ix_reviewers_tenant_id", "reviewers", ["tenant_id"])
+    op.create_table(
+        "slack_links",
+        sa.Column("tenant_id", KEY, nullable=False),
+        sa.Column("slack_user_id", KEY, nullable=False),
+        sa.Column("user_id", KEY, nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["principals.id"], name="fk_slack_links_user_id"),
+        sa.PrimaryKeyConstraint("tenant_id", "slack_user_id", name="pk_slack_links"),
+    )
+    op.create_table(
+        "slack_workspaces",
+        sa.Column("tenant_id", KEY, nullable=False),
+        sa.Column("listener_key", NUMBER, nullable=False),
+        sa.Column("team_id", sa.Text(), nullable=False),
+        sa.Column("team_name", sa.Text(), nullable=False),
+        sa.Column("sealed_token", sa.Text(), nullable=False),
+        sa.Column("sealed_signing_secret", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=True),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("updated_at", TIME, nullable=False),
+        sa.ForeignKeyConstraint(["listener_key"], ["listeners.key"], name="fk_slack_workspaces_listener_key"),
+        sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], name="fk_slack_workspaces_tenant_id"),
+        sa.PrimaryKeyConstraint("tenant_id", name="pk_slack_workspaces"),
+    )
+    op.create_table(
+        "webhook_endpoints",
+        sa.Column("listener_key", NUMBER, autoincrement=False, nullable=False),
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("tenant_id", KEY, nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("sealed_url", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("salt", sa.Text(), nullable=False),
+        sa.Column("old_salt", sa.Text(), nullable=True),
+        sa.Column("old_salt_until", TIME, nullable=True),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("updated_at", TIME, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["listener_key"], ["listeners.key"], name="fk_webhook_endpoints_listener_key"
+        ),
+        sa.PrimaryKeyConstraint("listener_key", name="pk_webhook_endpoints"),
+        sa.UniqueConstraint("id", name="uq_webhook_endpoints_id"),
+    )
+    op.create_index("ix_webhook_endpoints_tenant_id", "webhook_endpoints", ["tenant_id"])
     op.create_table(
         "deployments",
         sa.Column("number", NUMBER, autoincrement=True, nullable=False),
@@ -261,6 +385,14 @@ def upgrade() -> None:
     )
     op.create_index("ix_memberships_project_id", "memberships", ["project_id"])
     op.create_table(
+        "slack_channels",
+        sa.Column("tenant_id", KEY, nullable=False),
+        sa.Column("project_id", KEY, nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_slack_channels_project_id"),
+        sa.PrimaryKeyConstraint("tenant_id", "project_id", name="pk_slack_channels"),
+    )
+    op.create_table(
         "tokens",
         sa.Column("number", NUMBER, autoincrement=True, nullable=False),
         sa.Column("id", KEY, nullable=False),
@@ -291,6 +423,28 @@ def upgrade() -> None:
         sa.Column("bound_at", TIME, nullable=False),
         sa.ForeignKeyConstraint(["agent_key"], ["items.key"], name="fk_conversations_agent_key"),
         sa.PrimaryKeyConstraint("agent_key", "project_id", "id", name="pk_conversations"),
+    )
+    op.create_table(
+        "eval_cases",
+        sa.Column("run_id", KEY, nullable=False),
+        sa.Column("side", KEY, nullable=False),
+        sa.Column("agent_id", KEY, nullable=False),
+        sa.Column("version", KEY, nullable=False),
+        sa.Column("results", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["eval_runs.id"], name="fk_eval_cases_run_id"),
+        sa.PrimaryKeyConstraint("run_id", "side", name="pk_eval_cases"),
+    )
+    op.create_index("ix_eval_cases_agent_id_version", "eval_cases", ["agent_id", "version"])
+    op.create_table(
+        "eval_uploads",
+        sa.Column("run_id", KEY, nullable=False),
+        sa.Column("uploaded_by", sa.Text(), nullable=False),
+        sa.Column("status", KEY, nullable=False),
+        sa.Column("suite_id", KEY, nullable=True),
+        sa.Column("stated", sa.Text(), nullable=False),
+        sa.Column("baseline_run_id", KEY, nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["eval_runs.id"], name="fk_eval_uploads_run_id"),
+        sa.PrimaryKeyConstraint("run_id", name="pk_eval_uploads"),
     )
     op.create_table(
         "pin_changes",
@@ -454,11 +608,19 @@ def upgrade() -> None:
         sa.Column("decided_at", TIME, nullable=True),
         sa.Column("escalated_from", KEY, nullable=True),
         sa.Column("escalated_to", KEY, nullable=True),
+        sa.Column("remind_at", TIME, nullable=True),
         sa.ForeignKeyConstraint(["promotion_id"], ["promotions.id"], name="fk_approvals_promotion_id"),
         sa.PrimaryKeyConstraint("number", name="pk_approvals"),
         sa.UniqueConstraint("id", name="uq_approvals_id"),
     )
     op.create_index("ix_approvals_promotion_id", "approvals", ["promotion_id"])
+    op.create_index(
+        "ix_approvals_remind_at",
+        "approvals",
+        ["remind_at"],
+        postgresql_where=sa.text("remind_at IS NOT NULL"),
+        sqlite_where=sa.text("remind_at IS NOT NULL"),
+    )
     op.create_index("ix_approvals_tenant_id_number", "approvals", ["tenant_id", "number"])
     op.create_index("ix_approvals_tenant_id_status_number", "approvals", ["tenant_id", "status", "number"])
     op.create_table(
