@@ -2,33 +2,79 @@
 
 import importlib
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from livegate.core.errors import LivegateError
 
-# name: ("module:attribute" under livegate.cli, help). The attribute is a function or a `typer.Typer` group.
-COMMANDS = {
-    "demo": ("demo:demo", "Play a whole release through the real server and workers."),
-    "up": ("processes:up", "Run everything in one process, on SQLite, with no Redis."),
-    "check": ("check:check", "Judge result files against a policy file, with no server."),
-    "evals": ("evals:app", "Compare, upload and read eval runs."),
-    "web": ("processes:web", "Serve the API and the console."),
-    "worker": ("processes:worker", "Fetch eval runs, decide promotions and deliver events."),
-    "scheduler": ("processes:scheduler", "Sweep up due, superseded and expired work."),
-    "migrate": ("processes:migrate", "Bring the database up to date, and make the first admin."),
+# heading: {name: ("module:attribute" under livegate.cli, help)}. It names a function or a `typer.Typer`.
+SECTIONS = {
+    "Start": {
+        "demo": ("demo:demo", "Play a whole release through the real server and workers."),
+        "up": ("processes:up", "Run everything in one process, on SQLite, with no Redis."),
+        "init": ("init:init", "Write a starter pack, policy and CI workflow."),
+    },
+    "Ship": {
+        "promote": ("promote:promote", "Deploy, upload results, ask the gate and follow: the CI step."),
+        "deploy": ("deploy:deploy", "Register a pack's tools, agents and flows."),
+        "check": ("check:check", "Judge result files against a policy file, with no server."),
+        "resolve": ("resolve:resolve", "Say which version a run gets, and why."),
+    },
+    "On call": {
+        "status": ("status:status", "Show what is live where, what waits and what is stuck."),
+        "rollback": ("reverting:rollback", "Take one scope back to its previous version."),
+        "recall": ("reverting:recall", "Take a bad version out everywhere."),
+        "unpin": ("reverting:unpin", "Let a scope follow the one above it again."),
+        "history": ("history:history", "Show who changed what, also as CSV for an audit."),
+    },
+    "Releases": {
+        "approvals": ("approvals:app", "See and decide what waits for approval."),
+        "promotions": ("promotions:app", "Read, follow and withdraw requests."),
+        "policies": ("policies:app", "Publish and read gate policies."),
+        "evals": ("eval_runs:app", "Compare, upload and read eval runs."),
+        "agents": ("registry:agents", "Publish and read versions of agents."),
+        "tools": ("registry:tools", "Publish, read and pin versions of tools."),
+        "flows": ("registry:flows", "Publish, read and pin versions of flows."),
+        "deployments": ("deploy:app", "Read, retire and carry deployments."),
+        "runs": ("resolve:runs", "Read what a recorded run got."),
+    },
+    "Projects and people": {
+        "projects": ("projects:app", "Make projects, and give roles in them."),
+        "orgs": ("projects:orgs_app", "Make orgs, which group projects."),
+        "environments": ("projects:orders_app", "Order projects, such as staging before prod."),
+        "people": ("people:people_app", "Add and remove people."),
+        "service-accounts": ("people:accounts_app", "Make accounts for CI and for agents."),
+        "reviewers": ("people:reviewers_app", "Say who may approve."),
+        "tokens": ("people:tokens_app", "Make and revoke tokens."),
+        "whoami": ("people:whoami", "Show the server, and who your token is."),
+    },
+    "Integrations": {
+        "events": ("events:events", "Read or follow the event feed."),
+        "webhooks": ("delivery:webhooks_app", "Send events to your own endpoints."),
+        "approval-webhooks": ("delivery:approval_webhooks_app", "Let another system approve."),
+        "slack": ("delivery:slack_app", "Post approvals to Slack."),
+        "api": ("api:api", "Make any call to the HTTP API."),
+    },
+    "Run the service": {
+        "web": ("processes:web", "Serve the API and the console."),
+        "worker": ("processes:worker", "Fetch eval runs, decide promotions and deliver events."),
+        "scheduler": ("processes:scheduler", "Sweep up due, superseded and expired work."),
+        "migrate": ("processes:migrate", "Bring the database up to date, and make the first admin."),
+        "admin": ("admin:app", "Make a tenant, or get back in without a token."),
+    },
 }
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
 
 
 class LazyGroup(TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        """A stand-in that carries only the help line, for listings."""
-        return TyperGroup(name=cmd_name, help=COMMANDS[cmd_name][1]) if cmd_name in COMMANDS else None
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # Stand-ins that carry only the help line, for listings and suggestions.
+        for heading, section in SECTIONS.items():
+            for name, (_, help) in section.items():
+                self.add_command(TyperGroup(name=name, help=help, rich_help_panel=heading))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
@@ -39,23 +85,49 @@ def _load(name: str) -> Any:
     module, attribute = COMMANDS[name][0].split(":")
     target = getattr(importlib.import_module(f"livegate.cli.{module}"), attribute)
     if isinstance(target, typer.Typer):
-        return typer.main.get_group(target)
+        group = typer.main.get_group(target)
+        group.help = COMMANDS[name][1]
+        return group
     single = typer.Typer(add_completion=False)
     single.command(name)(target)
     return typer.main.get_command(single)
 
 
-app = typer.Typer(cls=LazyGroup, no_args_is_help=True, pretty_exceptions_enable=False)
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"livegate {version('livegate')}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=LazyGroup,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 live or passed, 1 error, 2 usage, 3 refused or not live, 4 still waiting.",
+)
 
 
 @app.callback()
-def _root() -> None:
-    """Decide which version of an agent is live where, on evidence and approval."""
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Decide which version of an agent is live where, on evidence and approval.
+
+    LIVEGATE_URL and LIVEGATE_TOKEN name the server. Beside `livegate up`, neither is needed.
+    """
 
 
 def main() -> None:
+    # httpx loads a command line of its own, with Click and Pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         app(prog_name="livegate")
     except LivegateError as error:
-        print(f"livegate: {error.message}", file=sys.stderr)
-        sys.exit(1)
+        from livegate.cli.exits import report
+
+        sys.exit(report(error))

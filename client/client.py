@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from livegate.client.transport import Transport, is_transient, path
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from livegate.wire.approvals import ApprovalReply, Completed
     from livegate.wire.deployments import Carried, CarryCheck, Deployment, DeployReport, Retirement
     from livegate.wire.evals import EvalFinish, EvalRunReply, EvalUpload
+    from livegate.wire.events import Event
     from livegate.wire.resolution import Live, LiveVersion, Resolved
 
 R = TypeVar("R", bound=Reply)
@@ -40,7 +42,8 @@ Segments = Iterable[tuple[str, str]]
 
 TENANT = WireScope(kind="tenant")
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_LONGEST_POLL = 2.0
+_HOLD = 25
+"""Seconds that the server is asked to hold an answer: less than a platform's router allows."""
 
 
 class Client(Transport):
@@ -142,13 +145,14 @@ class Client(Transport):
         expected_version: str | None = None,
         on_behalf_of: str | None = None,
         source: Origin | None = None,
-        again: bool = False,
+        again: bool | None = None,
         key: str | None = None,
         timeout: float = 10,
     ) -> PromotionReply:
         """Asks, and waits up to `timeout` seconds for the gate, whose refusal is a status, not an error.
 
-        Calls that share a `key` within a day are one request.
+        A version that was rolled back or recalled is refused with `again=False`, and asked for with `True`.
+        Left out, only a service account is refused. Calls that share a `key` within a day are one request.
         """
         body = _body(
             Promote,
@@ -182,7 +186,7 @@ class Client(Transport):
         eval_run_id: str | None = None,
         expected_version: str | None = None,
         on_behalf_of: str | None = None,
-        again: bool = False,
+        again: bool | None = None,
     ) -> PromotionCheck:
         """The verdict that `promote` would get, with nothing recorded."""
         body = _body(
@@ -207,22 +211,13 @@ class Client(Transport):
         With `approval=False`, it also ends once the request waits only for people.
         """
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        route, hold = path("agents", request.agent_id, "promotions", request.id), 0.05
+        route = path("agents", request.agent_id, "promotions", request.id)
         yield request
         while request.is_open and (approval or request.status != "pending-approval"):
             if (left := deadline - time.monotonic()) <= 0:
                 return
-            # The server answers early only for a final status, so short holds are what notice the others.
-            longest = 30 if request.status == "pending-approval" else _LONGEST_POLL
-            try:
-                latest = self._get(PromotionReply, route, wait=round(min(hold, left), 3))
-            except LivegateError as error:
-                if not is_transient(error):
-                    raise
-                time.sleep(max(0, min(_LONGEST_POLL, deadline - time.monotonic())))
-                continue
-            hold = min(hold * 2, longest)
-            if latest != request:
+            latest = self._poll(PromotionReply, route, seen=request.status, wait=round(min(_HOLD, left), 3))
+            if latest and latest != request:
                 yield (request := latest)
 
     def wait(self, request: PromotionReply, *, timeout: float | None = None) -> PromotionReply:
@@ -291,6 +286,26 @@ class Client(Transport):
         return self._each(
             PromotionReply, route, status=status, since=since, until=until, **scope_query(scope)
         )
+
+    def events(
+        self,
+        *types: str,
+        after: int | None = 0,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        follow: bool = False,
+    ) -> Iterator[Event]:
+        """The feed, oldest first. `after=None` starts from now; `follow` waits for more, through outages."""
+        from livegate.wire.events import MOST_PER_PAGE, EventPage
+
+        only: dict[str, Any] = {"type": types, "since": since, "until": until, "limit": MOST_PER_PAGE}
+        page = self._get(EventPage, path("events"), after="latest" if after is None else after, **only)
+        yield from page.data
+        while page.has_more or follow:
+            read = partial(self._poll, wait=_HOLD) if follow else self._get
+            if more := read(EventPage, path("events"), after=page.next_after, **only):
+                page = more
+                yield from page.data
 
     # Evidence
 
@@ -400,6 +415,16 @@ class Client(Transport):
     def _get(self, reply: type[R], route: str, **params: Any) -> R:
         return reply.model_validate_json(self.send("GET", route, None, params))
 
+    def _poll(self, reply: type[R], route: str, *, wait: float, **params: Any) -> R | None:
+        """A held answer; or, after a pause, None if the server is away."""
+        try:
+            return self._get(reply, route, wait=wait, **params)
+        except LivegateError as error:
+            if not is_transient(error):
+                raise
+        time.sleep(min(1, wait))
+        return None
+
     def _post(self, reply: type[R], route: str, body: Any = None) -> R:
         return reply.model_validate_json(self.send("POST", route, body))
 
@@ -431,7 +456,7 @@ def scope_query(scope: WireScope | None) -> dict[str, Any]:
 
 
 def _body(model: type[Body], **fields: Any) -> Body:
-    return validate(model, fields)
+    return validate(model, {name: value for name, value in fields.items() if value is not None})
 
 
 def _steps(segments: Segments) -> list[dict[str, str]]:

@@ -1,0 +1,86 @@
+"""Slugs and people's names in place of ids. Each list is fetched once, and only if it is needed."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from livegate.core.errors import LivegateError
+from livegate.core.scopes import Scope, format_path
+
+if TYPE_CHECKING:
+    from livegate.client import Client
+
+Row = dict[str, Any]
+
+
+class Names:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    @cached_property
+    def projects(self) -> dict[str, Row]:
+        return self._listed("projects", "id")
+
+    @cached_property
+    def orgs(self) -> dict[str, Row]:
+        return self._listed("orgs", "id")
+
+    @cached_property
+    def people(self) -> dict[str, Row]:
+        return self._listed("identity/users", "userId")
+
+    @cached_property
+    def service_accounts(self) -> dict[str, Row]:
+        return self._listed("service-accounts", "serviceAccountId")
+
+    def project(self, project_id: str) -> str:
+        return str(self.projects.get(project_id, {}).get("slug", project_id))
+
+    def org(self, org_id: str) -> str:
+        return str(self.orgs.get(org_id, {}).get("slug", org_id))
+
+    def who(self, actor: str | Row, *, with_email: bool = False) -> str:
+        """`actor` is an id, `kind:id`, or {kind, id}."""
+        actor_id = str(actor["id"]) if isinstance(actor, dict) else actor.rpartition(":")[2]
+        if person := self.people.get(actor_id):
+            email = person.get("primaryEmail") if with_email else None
+            return f"{person['displayName']} <{email}>" if email else str(person["displayName"])
+        return str(self.service_accounts.get(actor_id, {}).get("name", actor_id))
+
+    def placed(self, scope: Any) -> Scope:
+        """A scope from the wire, as a model or as JSON, with its project's org."""
+        wire = scope if isinstance(scope, dict) else scope.model_dump(exclude_none=True)
+        if project_id := wire.get("projectId"):
+            path = tuple((step["key"], step["value"]) for step in wire.get("path", ()))
+            return Scope(self.projects.get(project_id, {}).get("orgId"), project_id, path)
+        return Scope(wire.get("orgId"))
+
+    def scope(self, scope: Any) -> str:
+        """Short, for a table: `tenant`, `org acme`, `prod` or `prod/company:north`."""
+        org_id, project_id, path = self.placed(scope)
+        if project_id:
+            return f"{self.project(project_id)}/{format_path(path)}" if path else self.project(project_id)
+        return f"org {self.org(org_id)}" if org_id else "tenant"
+
+    def phrase(self, scope: Any) -> str:
+        """For a sentence: `the tenant`, or `segment company:north in project prod`."""
+        return self.within(str(self.placed(scope)))
+
+    def within(self, sentence: str) -> str:
+        """The server's sentences name projects, orgs and people by id."""
+
+        def name(found: re.Match[str]) -> str:
+            if found[1] in ("user:", "service:"):
+                return self.who(found[2])
+            return found[1] + (self.project if found[1] == "project " else self.org)(found[2])
+
+        return re.sub(r"\b(project |org |user:|service:)([0-9a-f-]{36})\b", name, sentence)
+
+    def _listed(self, route: str, key: str) -> dict[str, Row]:
+        # Names are a courtesy. Failing to get them must not hide that a change was made.
+        with suppress(LivegateError):
+            return {row[key]: row for row in self._client.pages(f"/v1/{route}", include_unregistered=True)}
+        return {}

@@ -1,0 +1,180 @@
+"""What a command that talks to a server is given, and the decorator that gives it."""
+
+import functools
+import inspect
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, is_dataclass
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from livegate.cli import exits, output
+from livegate.cli.connection import connect
+from livegate.cli.names import Names, Row
+from livegate.cli.output import Piece, Styled
+from livegate.core.errors import LivegateError
+
+if TYPE_CHECKING:
+    from livegate.client import Client
+
+_PEOPLE = ("requestedBy", "createdBy", "setBy", "uploadedBy", "principal", "actor", "reviewers", "approvers")
+
+
+@dataclass
+class Session:
+    """With `--json`, standard output holds one JSON value and nothing else."""
+
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False
+
+    def __post_init__(self) -> None:
+        self.quiet = self.as_json
+        """Whether standard output is kept for a document, so that lines for people are left out."""
+
+    @cached_property
+    def client(self) -> "Client":
+        return connect()
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.client)
+
+    def call(self, method: str, *steps: str, body: Any = None, **params: Any) -> Any:
+        from livegate.client import path
+
+        return self.client.request(method, path(*steps), body, **params)
+
+    def rows(self, *steps: str, most: int = 0, **params: Any) -> list[Row]:
+        from livegate.client import path
+
+        return self.first(self.client.pages(path(*steps), **params), most)
+
+    def first(self, rows: Iterable[Any], most: int) -> list[Any]:
+        """The first `most` rows, or all for 0. It says so if it left any out."""
+        found = list(islice(rows, most + 1 if most else None))
+        if 0 < most < len(found):
+            found.pop()
+            output.line(Styled(f"There are more than these {most}; --limit 0 shows all.", "dim"), err=True)
+        return found
+
+    def project_id(self, project: str | None) -> str | None:
+        return None if project is None else self.client.project_id(project)
+
+    def org_id(self, org: str | None) -> str | None:
+        return None if org is None else self.client.org_id(org)
+
+    def say(self, *pieces: Piece) -> None:
+        if not self.quiet:
+            output.line(*pieces)
+
+    def hint(self, what: str, *words: str) -> None:
+        self.say(Styled(f"{what}: ", "dim"), output.command_line(*words))
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            output.warn(self.names.within(warning))
+
+    def give(self, result: Any) -> None:
+        """The command's result, for `--json`."""
+        if self.as_json:
+            typer.echo(json.dumps(result, indent=2, default=lambda model: json.loads(model.encode())))
+
+    def done(self, result: Any, sentence: str) -> None:
+        self.give(result)
+        self.say(sentence)
+
+    def table(self, rows: list[Row], columns: str, *, indent: str = "") -> None:
+        """`columns` are keys, each perhaps with a heading: `id since=setAt version=subjectRef.version`."""
+        if not self.quiet and rows:
+            named = [column.rpartition("=") for column in columns.split()]
+            cells = [[self.cell(key, _dig(row, key)) for _, _, key in named] for row in rows]
+            used = [n for n in range(len(named)) if any(row[n] != "-" for row in cells)]
+            header = [named[n][0].replace("_", " ") or _label(named[n][2]) for n in used]
+            output.table(header, [[row[n] for n in used] for row in cells], indent=indent)
+
+    def listing(self, rows: list[Row], columns: str, empty: str = "There are none.") -> None:
+        self.give(rows)
+        self.table(rows, columns)
+        if not rows:
+            self.say(empty)
+
+    def record(self, row: Row) -> None:
+        self.give(row)
+        if not self.quiet:
+            shown = {key: value for key, value in row.items() if key != "tenantId" and value not in ([], {})}
+            output.table(None, [(Styled(_label(key), "dim"), self.cell(key, v)) for key, v in shown.items()])
+
+    def cell(self, key: str, value: Any) -> Piece:
+        """A field for people, by what its key says that it is."""
+        if value is None or value == []:
+            return "-"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, list):
+            return ", ".join(str(self.cell(key, each)) for each in value)
+        if key.lower().endswith("scope") and isinstance(value, dict) and "kind" in value:
+            return self.names.scope(value)
+        if key in _PEOPLE and (isinstance(value, str) or (isinstance(value, dict) and "id" in value)):
+            return self.names.who(value)
+        if not isinstance(value, str):
+            return json.dumps(value, ensure_ascii=False)
+        if key.endswith("At") and re.fullmatch(r"[0-9-]{10}T[0-9:.]+Z", value):
+            return value[:19].replace("T", " ") + "Z"
+        if key in ("projectId", "orgId"):
+            return self.names.project(value) if key == "projectId" else self.names.org(value)
+        return output.status(value) if key in ("status", "outcome", "action") else value
+
+    def fail(self, error: LivegateError) -> int:
+        told = {"code": error.code, "message": error.message, "details": error.details}
+        self.give({"error": told})
+        return exits.report(error, self.names.within if "client" in vars(self) else str)
+
+    def close(self) -> None:
+        if "client" in vars(self):
+            self.client.close()
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Makes a Typer command of a function that takes `cli: Session`.
+
+    A parameter whose type is a dataclass becomes that class's fields, so a set of options is declared once.
+    """
+    own = inspect.signature(function).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    in_order = sorted(own, key=lambda name: name == "cli")
+    flat = [each for name in in_order for each in fields.get(name, {name: own[name]}).values()]
+
+    @functools.wraps(function)
+    def run(**given: Any) -> None:
+        made = {
+            name: group(**{key: given.pop(key) for key in fields[name]}) for name, group in groups.items()
+        }
+        try:
+            function(**given, **made)
+        except LivegateError as error:
+            raise typer.Exit(made["cli"].fail(error)) from None
+        finally:
+            made["cli"].close()
+
+    signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in flat}
+    return run
+
+
+def _dig(row: Any, key: str) -> Any:
+    for step in key.split("."):
+        row = row.get(step) if isinstance(row, dict) else None
+    return row
+
+
+def _label(key: str) -> str:
+    """`projectId` is shown as a slug, so it is headed `project`."""
+    key = re.sub(r"^(project|org|agent)Id$|(?<=ed)At$", r"\1", key.rpartition(".")[2])
+    return re.sub(r"[A-Z]", lambda found: f" {found[0].lower()}", key)
