@@ -2,7 +2,7 @@
 
     python -m benchmarks.noise [--trials 4000]
 
-Prints the tables of docs/statistics.md, and exits 1 if a version at the margin passes more than 7% of the time.
+Prints the tables of docs/statistics.md, and exits 1 if a version at the margin passes over 7% of the time.
 """
 
 import argparse

@@ -16,7 +16,7 @@ from livegate.core.gate import Verdict, evaluate_results
 from livegate.core.policy import PolicySpec, parse_spec
 from livegate.core.policy_text import describe_approval
 from livegate.core.results import Results, summarize, tally
-from livegate.evals.files import ResultFiles, read_files
+from livegate.evals.files import ResultFiles, read_files, without_gc
 from livegate.evals.uploads import stated_evidence
 from livegate.wire.evals import RunFacts
 from livegate.wire.verdicts import VerdictReply
@@ -28,6 +28,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")
 AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
 
 
+@without_gc()
 def check(
     policy: Annotated[Path, typer.Option(metavar="FILE", help="The gate policy, in YAML, TOML or JSON.")],
     candidate: options.Candidate,

@@ -10,6 +10,7 @@ from livegate.cli.check import LISTED_CASES, REFUSED, AsJson, AsMarkdown, load_r
 from livegate.cli.verdict import better_and_worse, markdown, print_verdict
 from livegate.core.checks import counted
 from livegate.core.results import summarize
+from livegate.evals.files import without_gc
 from livegate.wire.evals import RunFacts
 from livegate.wire.verdicts import EvidenceReply, MetricReply
 
@@ -17,6 +18,7 @@ app = typer.Typer(no_args_is_help=True, help="Compare, upload and read eval runs
 
 
 @app.command()
+@without_gc()
 def compare(
     candidate: options.Candidate,
     baseline: options.Baseline = None,
@@ -35,7 +37,7 @@ def compare(
     stated, new, old = load_results(files, RunFacts())
     judged = EvidenceReply.model_validate(summarize(stated, new, old, listed=LISTED_CASES))
     plain, weighted = judged, {}
-    if any(weight is not None for side in (new, old or new) for weight in side.weights.values()):
+    if new.is_weighted or (old and old.is_weighted):
         evenly = summarize(stated, new.unweighted(), old and old.unweighted(), listed=LISTED_CASES)
         plain, weighted = EvidenceReply.model_validate(evenly), judged.metrics
     if as_json:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from heapq import nsmallest
 from typing import Literal
 
 from livegate.core import limits, noise
@@ -135,14 +136,14 @@ def pair(
     if not ids:
         return None
     moves = [(after - before, id_) for id_, before, after in zip(ids, baseline, candidate, strict=True)]
-    rose = sorted([(-move, id_) for move, id_ in moves if move > noise.TIE])
-    fell = sorted([(move, id_) for move, id_ in moves if move < -noise.TIE])
+    rose = [(-move, id_) for move, id_ in moves if move > noise.TIE]
+    fell = [(move, id_) for move, id_ in moves if move < -noise.TIE]
     return Paired(
         cases=len(ids),
         rose=len(rose),
         fell=len(fell),
-        rose_ids=tuple(id_ for _, id_ in rose[:listed]),
-        fell_ids=tuple(id_ for _, id_ in fell[:listed]),
+        rose_ids=tuple(id_ for _, id_ in nsmallest(listed, rose)),
+        fell_ids=tuple(id_ for _, id_ in nsmallest(listed, fell)),
         spread=noise.spread_of(baseline, candidate, weights),
     )
 

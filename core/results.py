@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 from livegate.core import limits
@@ -43,6 +44,10 @@ class Results:
     """The cases with an errored attempt, and the share of their attempts that ran."""
     skipped: set[str]
 
+    @property
+    def is_weighted(self) -> bool:
+        return not {None}.issuperset(self.weights.values())
+
     def unweighted(self) -> "Results":
         return replace(self, weights=dict.fromkeys(self.weights))
 
@@ -59,8 +64,15 @@ def tally(attempts: Iterable[tuple[str, Attempt]]) -> Results:
     names = _names({name: None for tries in cases.values() for one in tries for name in one.scores})
     # A cost alone is no result, unless costs are all that the run measures.
     outcomes = {name for name in names if not lower_is_better(name)} or set(names)
-    results = Results({}, {}, {}, set())
+    results = Results({}, {name: {} for name in names.values()}, {}, set())
+    columns = {spelling: results.scores[name] for spelling, name in names.items()}
     for id_, tries in cases.items():
+        one = tries[0]
+        if len(tries) == 1 and not (one.errored or one.skipped or outcomes.isdisjoint(one.scores)):
+            results.weights[id_] = one.weight
+            for name, score in one.scores.items():
+                columns[name][id_] = score
+            continue
         results.weights[id_] = next((one.weight for one in tries if one.weight is not None), None)
         ran = [one for one in tries if one.errored or not one.skipped]
         if not ran:
@@ -72,8 +84,8 @@ def tally(attempts: Iterable[tuple[str, Attempt]]) -> Results:
             for name, score in one.scores.items():
                 values.setdefault(names[name], []).append(score)
         for name, scores in values.items():
-            results.scores.setdefault(name, {})[id_] = math.fsum(scores) / len(scores)
-    return results
+            results.scores[name][id_] = math.fsum(scores) / len(scores)
+    return replace(results, scores={name: scores for name, scores in results.scores.items() if scores})
 
 
 def _names(spellings: Collection[str]) -> dict[str, str]:
@@ -134,38 +146,35 @@ def summarize(
 
 
 def _metric(name: str, candidate: Results, before: Results, old: dict[str, float], listed: int) -> Metric:
-    new = candidate.scores[name]
-    weights = {
-        id_: _weight(candidate.weights[id_], before.weights.get(id_)) for id_ in {*new, *candidate.errored}
-    }
-    judged = new
+    new = judged = candidate.scores[name]
     if name == PASS_RATE:
         judged = new | {id_: ran * new.get(id_, 0) for id_, ran in candidate.errored.items()}
-    counting = [weights[id_] for id_ in new if weights[id_] > 0]
-    alone = Metric(
-        candidate=_mean(list(judged.values()), [weights[id_] for id_ in judged]),
-        cases=len(counting),
-        weight=math.fsum(counting),
-    )
+    weights = _weights(judged, candidate, before)
+    counting = list(filter(None, weights[: len(new)]))
+    alone = Metric(_mean(list(judged.values()), weights), cases=len(counting), weight=math.fsum(counting))
     if not before.weights:
         return alone
     # Where the two disagree on a weight, the baseline's holds: the candidate does not pick what counts.
-    shared = {id_: w for id_ in new if id_ in old and (w := _weight(before.weights[id_], weights[id_])) > 0}
-    ids, shares = list(shared), list(shared.values())
+    ids = [id_ for id_ in new if id_ in old]
+    weights = _weights(ids, before, candidate)
+    ids, weights = list(compress(ids, weights)), list(filter(None, weights))
     olds, news = [old[id_] for id_ in ids], [new[id_] for id_ in ids]
-    paired = pair(ids, olds, news, shares, listed=listed)
     return replace(
         alone,
-        baseline=_mean(olds, shares),
-        delta=_mean([after - was for was, after in zip(olds, news, strict=True)], shares),
+        baseline=_mean(olds, weights),
+        delta=_mean([after - was for was, after in zip(olds, news, strict=True)], weights),
         baseline_cases=len(ids),
-        baseline_weight=math.fsum(shares),
-        paired=paired,
+        baseline_weight=math.fsum(weights),
+        paired=pair(ids, olds, news, weights, listed=listed),
     )
 
 
-def _weight(stated: float | None, otherwise: float | None) -> float:
-    return stated if stated is not None else 1.0 if otherwise is None else otherwise
+def _weights(ids: Collection[str], first: Results, second: Results) -> list[float]:
+    """Each case's weight as `first` states it, or else as `second` does, or else 1."""
+    if not (first.is_weighted or second.is_weighted):
+        return [1.0] * len(ids)
+    stated = ((first.weights.get(id_), second.weights.get(id_), 1.0) for id_ in ids)
+    return [next(weight for weight in each if weight is not None) for each in stated]
 
 
 def _mean(values: Sequence[float], weights: Sequence[float]) -> float | None:

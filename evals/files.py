@@ -1,5 +1,6 @@
 """A candidate's result file, and perhaps a baseline's, read so that their cases pair."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,11 +9,10 @@ from pathlib import Path
 from uuid import uuid4
 
 from livegate.core.errors import LivegateError
-from livegate.core.evidence import RunStatus
 from livegate.core.results import Attempt
 from livegate.evals import readers
 from livegate.evals.readers.content import Content
-from livegate.evals.readers.reading import Picks, Reading, listed, several_versions, unreadable
+from livegate.evals.readers.reading import Ending, Picks, Reading, listed, several_versions, unreadable
 
 Attempts = list[tuple[str, Attempt]]
 
@@ -36,8 +36,20 @@ class ResultFiles:
 class FileResults:
     candidate: Attempts
     baseline: Attempts | None
-    status: RunStatus
+    status: Ending
     finished_at: datetime | None
+
+
+@contextmanager
+def without_gc() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some in a large file takes as long as reading it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_files(files: ResultFiles) -> FileResults:

@@ -6,11 +6,13 @@ from dataclasses import replace
 from livegate.core.errors import LivegateError
 from livegate.core.evidence import PASS_RATE, UPLOAD, Evidence, RunStatus, as_figure
 from livegate.core.results import Attempt
-from livegate.evals.files import Attempts, ResultFiles, read_files
+from livegate.evals.files import Attempts, ResultFiles, read_files, without_gc
+from livegate.wire.checking import validate
 from livegate.wire.evals import CaseResult, EvalUpload, ReplayCounts, RunFacts, VersionResults
 from livegate.wire.scopes import WireScope
 
 
+@without_gc()
 def upload_body(
     agent_id: str,
     version: str,
@@ -31,18 +33,19 @@ def upload_body(
         )
     results = read_files(files)
     facts = facts or RunFacts()
-    body = EvalUpload.model_construct(
-        **dict(facts) | {"completed_at": facts.completed_at or results.finished_at},
-        agent_id=agent_id,
-        project_id=project_id,
-        status=results.status,
-        candidate=_side(version, results.candidate),
-    )
+    body: dict[str, object] = {
+        **dict(facts),
+        "completed_at": facts.completed_at or results.finished_at,
+        "agent_id": agent_id,
+        "project_id": project_id,
+        "status": results.status,
+        "candidate": _side(version, results.candidate),
+    }
     if files.live_baseline:
-        body.baseline, body.baseline_scope = "live", scope
+        body |= {"baseline": "live", "baseline_scope": scope}
     elif baseline_version and results.baseline is not None:
-        body.baseline = _side(baseline_version, results.baseline)
-    return body
+        body["baseline"] = _side(baseline_version, results.baseline)
+    return validate(EvalUpload, body)
 
 
 def attempts_of(cases: Iterable[CaseResult]) -> Iterator[tuple[str, Attempt]]:

@@ -22,6 +22,7 @@ FLAGS = (
 
 _SPREADSHEET_ERROR = re.compile(r"#[a-z/0]+[!?]?")
 _DECORATION = str.maketrans({"−": "-", **dict.fromkeys("$€£'’ \xa0\u202f")})
+_PLAIN = re.compile(r"[0-9]{1,20}(?:\.[0-9]+)?")
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:\{group}\d{{3}})+|\d+)(?:\{mark}\d*)?|\{mark}\d+)(?:e[-+]?\d+)?%?"
@@ -55,6 +56,8 @@ def proven_mark(column: Iterable[str]) -> Mark | None:
 
 def number(cell: str, mark: Mark | None) -> float | None:
     """A cell's number, if it has one. `mark` settles `1,234`; without it, that raises `ValueError`."""
+    if mark != "," and _PLAIN.fullmatch(cell):
+        return float(cell)
     bare = _bare(cell)
     other: Mark = "." if mark == "," else ","
     if _NUMBER[mark or "."].fullmatch(bare):

@@ -4,15 +4,15 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from livegate.core.evidence import RunStatus, as_count, as_figure
+from livegate.core.evidence import as_count, as_figure
 from livegate.core.results import Attempt
 from livegate.evals.readers.content import Content
-from livegate.evals.readers.reading import Picks, Reading, case_id, digest, find, id_text, unreadable
+from livegate.evals.readers.reading import Ending, Picks, Reading, case_id, digest, find, id_text, unreadable
 from livegate.evals.shapes import elements, members, moment
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
-_STATUSES: dict[str, RunStatus] = {"success": "completed", "error": "failed"}
+_STATUSES: dict[str, Ending] = {"success": "completed", "error": "failed"}
 _INPUT_LENGTH = 800  # An archive's summaries cut long inputs short, at a greater length than this.
 
 _Scores = dict[tuple[str, str], float]

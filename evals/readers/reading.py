@@ -9,8 +9,9 @@ from typing import Literal
 
 from livegate.core import limits
 from livegate.core.errors import LivegateError
-from livegate.core.evidence import RunStatus
 from livegate.core.results import Attempt
+
+Ending = Literal["completed", "failed", "cancelled"]
 
 # Names that mean "the id of this case", surest first, as `word` spells them.
 ID_NAMES = (
@@ -40,7 +41,7 @@ class Reading:
     """Each sound way to name the attempts' cases, best first. Two files pair by the best that both have."""
     no_ids: str = ""
     """Why `ids` is empty, and what to do about it."""
-    status: RunStatus = "completed"
+    status: Ending = "completed"
     finished_at: datetime | None = None
     maybe_versions: Sequence[str] = ()
     """Columns read as metrics that could as well be versions."""
@@ -74,7 +75,7 @@ def pick_version(versions: Mapping[str, Collection[str]], picks: Picks) -> str:
     """One of a file's versions, each given with the other names that it answers to."""
     if len(versions) == 1 and picks.label is None:
         return next(iter(versions))
-    if picks.label in versions:
+    if picks.label is not None and picks.label in versions:
         return picks.label
     wanted = (picks.label or picks.role).casefold()
     found = [name for name, also in versions.items() if wanted in {one.casefold() for one in (name, *also)}]

@@ -54,7 +54,9 @@ def fetch(remote: Remote, run_id: str) -> Evidence:
     baseline = _get(remote, baseline_id) if dots else None
     # A run that failed is refused at once, whatever the other is doing.
     runs = [run for run in (candidate, baseline) if run]
-    status = next((_ENDED[run.status] for run in runs if run.status in ("FAILED", "KILLED")), "completed")
+    status: RunStatus = next(
+        (_ENDED[run.status] for run in runs if run.status in ("FAILED", "KILLED")), "completed"
+    )
     if status == "completed" and (going := next((run for run in runs if run.status in _GOING), None)):
         raise NotReady(f"The MLflow run {as_text(going.id)} is still {going.status.lower()}.")
     if baseline:

@@ -5,9 +5,10 @@ from livegate.core.errors import LivegateError
 
 DATA = {"name": "Café", "version": "1.10", "drop": 0.01, "since": "2027-01-04", "strict": False, "tags": [1]}
 SPELLINGS = {
-    "a.yaml": "---\nname: Café  # note\nversion: 1.10\ndrop: 1e-2\nsince: 2027-01-04\nstrict: no\ntags: [1]\n",
+    "a.yaml": "---\nname: Café # é\nversion: 1.10\ndrop: 1e-2\nsince: 2027-01-04\nstrict: no\ntags: [1]\n",
     "a.TOML": 'name = "Café"\nversion = 1.10\ndrop = 1e-2\nsince = 2027-01-04\nstrict = false\ntags = [1]\n',
-    "a": '{\n\t"name": "Café", "version": 1.10, "drop": 1e-2, "since": "2027-01-04", "strict": false, "tags": [1]}',
+    "a": '{\n\t"name": "Café", "version": 1.10, "drop": 1e-2, '
+    '"since": "2027-01-04", "strict": false, "tags": [1]}',
 }
 
 

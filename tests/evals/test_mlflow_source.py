@@ -1,4 +1,4 @@
-"""Runs on a real MLflow server's recorded replies, and on the server itself if LIVEGATE_TEST_MLFLOW names it."""
+"""Runs on a real server's recorded replies, and on MLflow itself if LIVEGATE_TEST_MLFLOW names it."""
 
 import json
 import os

@@ -31,7 +31,8 @@ def promptfoo_output(rows, **stats):
 
 
 PROMPTFOO_CSV = (
-    "Description,question,[v1] {{q}},Status,Score,Named Scores,Metric: tone,[v2] {{q}},Status,Score,Named Scores,Metric: tone\n"
+    "Description,question,[v1] {{q}},Status,Score,Named Scores,Metric: tone,"
+    "[v2] {{q}},Status,Score,Named Scores,Metric: tone\n"
     'Row #1,Why?,"two\nlines",FAIL,0.33,"{""tone"":0.333333}",0.33,ok,PASS,1.00,"{""tone"":1}",1.00\n'
     "Row #2,How?,ok,PASS,1.00,,1.00,,ERROR,0.00,,\n"
 )
@@ -71,7 +72,8 @@ def zipped(members, *, zstd=False, claimed_size=None):
 
 def junit(*cases, suite='timestamp="2027-01-01T12:00:00+02:00" time="30"'):
     body = "".join(f'<testcase classname="t" name="{name}">{inner}</testcase>' for name, inner in cases)
-    return f'<?xml version="1.0" encoding="utf-8"?><testsuites><testsuite {suite}>{body}</testsuite></testsuites>'
+    report = f"<testsuites><testsuite {suite}>{body}</testsuite></testsuites>"
+    return '<?xml version="1.0" encoding="utf-8"?>' + report
 
 
 def properties(**values):
