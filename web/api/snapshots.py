@@ -1,5 +1,92 @@
-"""What a resolver loads."""
+"""What a resolver loads, and the long poll by which it follows changes."""
 
-from livegate.web.calls import api_router
+import asyncio
+from collections.abc import Callable, Hashable
+from typing import Annotated, Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from fastapi import Query, Response
+
+from livegate.core.access import Principal
+from livegate.services import snapshots
+from livegate.services.snapshots import Cursor, Reading
+from livegate.web.api.params import Wait
+from livegate.web.calls import Call, Site, api_router, authenticate
+from livegate.web.changes import Changes
+from livegate.web.edge import JSON
+from livegate.wire.snapshots import Snapshot
+
+T = TypeVar("T")
+
+# Long enough for the resolvers that one change woke to ask again.
+_SHARED_SECONDS = 1
+_RECENT: WeakKeyDictionary[Changes, dict[Hashable, asyncio.Future[Any]]] = WeakKeyDictionary()
 
 router = api_router("snapshots")
+
+
+@router.get("/snapshot", response_model=Snapshot)
+async def get_snapshot(
+    call: Call,
+    after: Annotated[
+        str | None, Query(pattern=snapshots.CURSOR, description="The last answer's `cursor`.")
+    ] = None,
+    wait: Wait = 0,
+) -> Response:
+    """All that your token needs to resolve. With `after`, the agents that changed, once there are any."""
+    site, who, cursor = call.site, call.who, Cursor.parse(after) if after else None
+    expires_at = who.token.expires_at if who.token else None
+    if expires_at:
+        wait = min(wait, (expires_at - site.system.clock()).total_seconds())
+    now = asyncio.get_running_loop().time
+    deadline, waiting = now() + wait, wait > 0
+    with site.changes.watch(who.tenant_id) as watch:
+        while True:
+            if wait > 0:  # Under the watch, so that no change and no loss of rights slips by.
+                who = await authenticate(call)
+            news = await _news(site, who, cursor)
+            if news.has_news or not waiting:
+                break
+            cursor = Cursor.parse(news.cursor)
+            waiting = await watch.wait(deadline) and now() < deadline
+
+    def encode() -> bytes:
+        return news.model_copy(update={"token_expires_at": expires_at}).encode()
+
+    return Response(await _shared(site, (cursor, news.cursor, expires_at), encode), media_type=JSON)
+
+
+async def _news(site: Site, who: Principal, cursor: Cursor | None) -> Snapshot:
+    """As current as `who`: every key holds the last event seen, so no older read is taken."""
+    view = snapshots.view_of(who)
+    seen = site.changes.rewinds(who.tenant_id), site.changes.seen(who.tenant_id)
+
+    def whole() -> Snapshot:
+        with site.system.read() as work:
+            reading = snapshots.read_whole(work, who)
+        return snapshots.shown_to(who, reading)
+
+    if cursor and cursor.view == view:
+
+        def changes() -> Reading | None:
+            with site.system.read() as work:
+                return snapshots.read_changes(work, who.tenant_id, cursor.position)
+
+        if reading := await _shared(site, (who.tenant_id, cursor.position, seen), changes):
+            return await _shared(site, (cursor, reading.position), lambda: snapshots.shown_to(who, reading))
+    return await _shared(site, (view, seen), whole)
+
+
+async def _shared(site: Site, key: Hashable, work: Callable[[], T]) -> T:
+    """Runs `work` in a thread, once for all who ask with that key at about the same time."""
+    recent = _RECENT.setdefault(site.changes, {})
+
+    def forget(done: asyncio.Future[T]) -> None:
+        failed = done.cancelled() or done.exception()
+        done.get_loop().call_later(0 if failed else _SHARED_SECONDS, recent.pop, key)
+
+    if key not in recent:
+        recent[key] = asyncio.ensure_future(asyncio.to_thread(work))
+        recent[key].add_done_callback(forget)
+    result: T = await asyncio.shield(recent[key])
+    return result

@@ -1,0 +1,62 @@
+"""What a resolver loads: the agents that its token may see, whole or as the changes since a cursor."""
+
+from typing import Any
+
+from pydantic import Field
+
+from livegate.core.scopes import Scope
+from livegate.core.state import ItemState, Orders, Pins, Shipment, Slot, Version
+from livegate.wire.base import Reply, Time
+
+
+class SnapshotVersion(Reply):
+    version: str
+    ordinal: int
+    pins: Pins
+    pins_digest: str
+    active: bool = True
+    recalled: bool = False
+    deployed: bool = False
+
+
+class SnapshotAgent(Reply):
+    """Scopes are arrays, as there can be ten thousand. A project out of sight has a stand-in id."""
+
+    id: str
+    home: Scope
+    versions: list[SnapshotVersion]
+    live: list[tuple[Scope, str]]
+    shipments: list[Shipment]
+    definitions: dict[str, dict[str, Any]] | None = Field(
+        default=None,
+        description="By version, without those that came before the cursor. Absent if you may not read them.",
+    )
+
+    def state(self, orders: Orders) -> ItemState:
+        return ItemState(
+            id=self.id,
+            home=self.home,
+            versions={each.version: Version(**vars(each)) for each in self.versions},
+            slots=tuple(Slot(scope=scope, stack=(version,)) for scope, version in self.live),
+            shipments=tuple(self.shipments),
+            orders=orders,
+        )
+
+
+class SnapshotProject(Reply):
+    id: str
+    org_id: str | None = None
+    later: bool = Field(default=False, description="It is past the first environment of an order.")
+
+
+class Snapshot(Reply):
+    cursor: str = Field(description="Send it as `after` to get only what changes.")
+    whole: bool = Field(default=False, description="It replaces all that you hold.")
+    projects: list[SnapshotProject] | None = Field(default=None, description="Absent if unchanged.")
+    agents: list[SnapshotAgent] = []
+    gone: list[str] = Field(default=[], description="Agents that you can no longer see.")
+    token_expires_at: Time | None = None
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.whole or self.agents or self.gone or self.projects is not None)
