@@ -45,9 +45,11 @@ def with_fetches(system: System, attempt: Callable[[Fetches], T]) -> T:
         )
 
 
-def assess(work: Work, who: Principal, agent_id: str, body: Promote, fetches: Fetches) -> PromotionCheck:
+def assess(
+    work: Work, who: Principal, agent_id: str, body: Promote, fetches: Fetches, *, with_reach: bool = True
+) -> PromotionCheck:
     scope, name = finding.scope(work, who, body.scope), body.eval_run_id
-    agent = finding.item(work, who, "agent", agent_id, scope, whole=True).state
+    row, agent = finding.item(work, who, "agent", agent_id, scope)
     admission.require_askable(agent, scope, body.version, expected=body.expected_version)
     admission.require_deliberate(agent, scope, body.version, who, again=body.again)
     runtime = state.load_runtime(work.tx, who.tenant_id, set(agent.versions[body.version].tools))
@@ -80,6 +82,10 @@ def assess(work: Work, who: Principal, agent_id: str, body: Promote, fetches: Fe
         shortage := approver_shortage(work, who, scope, judgement.approval, body.on_behalf_of)
     ):
         warnings.append(shortage)
+    reached: dict[str, list[ScopeVersion]] = {"would_move": [], "would_stay": []}
+    if with_reach:
+        inside = [scope, *state.scopes_within(work.tx, row.key, scope), *_projects_within(work, who, scope)]
+        reached = reach(work, who, state.load_one(work.tx, row, inside), scope, body.version)
     policy = agent.policy_for(scope)
     return PromotionCheck.model_validate(
         {
@@ -89,7 +95,7 @@ def assess(work: Work, who: Principal, agent_id: str, body: Promote, fetches: Fe
             "approval": judgement.approval,
             "evidence": evidence,
             "warnings": warnings,
-            **reach(work, who, agent, scope, body.version),
+            **reached,
         }
     )
 
@@ -100,11 +106,9 @@ def reach(
     """The scopes that setting `version` at `scope` would move, and the narrower ones that it would not."""
     own = sorted((each for each in agent.live if each != scope and scope.covers(each)), key=Scope.sort_key)
     following = [scope]
-    if scope.project_id is None:
-        inside = {"org_id": scope.org_id} if scope.org_id else {}
-        for row in work.tx.all(projects, tenant_id=who.tenant_id, **inside):
-            live = agent.live_for(project := Scope(row.org_id, row.id))
-            following += [project] if live is None or live[0].covers(scope) else []
+    for project in _projects_within(work, who, scope):
+        live = agent.live_for(project)
+        following += [project] if live is None or live[0].covers(scope) else []
 
     def shown(scopes: list[Scope]) -> list[ScopeVersion]:
         return [
@@ -134,3 +138,10 @@ def approver_shortage(
         if rule.separate_approver and approvals.is_asker(each, who.actor.id, on_behalf_of)
     ]
     return approvals.shortage(rule.count, rule.role, len(able) - len(barred), asker_is_reviewer=bool(barred))
+
+
+def _projects_within(work: Work, who: Principal, scope: Scope) -> list[Scope]:
+    """The projects of an org or of the tenant."""
+    inside = {"org_id": scope.org_id} if scope.org_id else {}
+    rows = [] if scope.project_id else work.tx.all(projects, tenant_id=who.tenant_id, **inside)
+    return [Scope(row.org_id, row.id) for row in rows]

@@ -37,6 +37,8 @@ def decide_due(system: System) -> bool:
         keys = jobs.due_agents(tx, system.clock(), 8 * AGENTS_PER_BATCH)
     if not keys:
         return False
+    if len(keys) > AGENTS_PER_BATCH:
+        system.bus.wake("decide")  # There is work for another worker too.
     batch: list[Job] = []
     try:
         with system.write() as work:

@@ -33,20 +33,19 @@ class Desk:
         locked: Sequence[Row],
         requests: Iterable[Promotion],
         *,
-        scope: Scope = TENANT,
-        whole: bool = False,
+        scopes: Sequence[Scope] = (TENANT,),
         actor: Actor | None = None,
     ) -> None:
-        """`requests` must have been read after the agents were locked."""
+        """Loads the agents at `scopes` and at the scopes of `requests`, which were read under their locks."""
         self.work = work
         self.actor = actor
         self.requests = {request.number: request for request in requests}
         self._numbers: dict[int, list[int]] = defaultdict(list)
-        scopes = {row.key: [scope] for row in locked}
+        wanted = {row.key: list(scopes) for row in locked}
         for request in self.requests.values():
             self._numbers[request.agent_key].append(request.number)
-            scopes[request.agent_key].append(request.scope)
-        self.agents = state.load(work.tx, locked, None if whole else scopes)
+            wanted[request.agent_key].append(request.scope)
+        self.agents = state.load(work.tx, locked, wanted)
         self._changed: dict[int, Promotion] = {}
         self._slots: list[tuple[int, Slot]] = []
         self._opened: list[Approval] = []
@@ -60,13 +59,13 @@ class Desk:
         locked: Sequence[Row],
         scope: Scope = TENANT,
         *,
-        whole: bool = False,
+        also: Sequence[Scope] = (),
         actor: Actor | None = None,
     ) -> Self:
         """With every open request that a change at `scope` could affect."""
         found = promotions.open_scopes(work.tx, [row.key for row in locked])
         requests = promotions.by_number(work.tx, [row.number for row in found if scope.covers(row.scope)])
-        return cls(work, locked, requests, scope=scope, whole=whole, actor=actor)
+        return cls(work, locked, requests, scopes=[scope, *also], actor=actor)
 
     def __enter__(self) -> Self:
         return self

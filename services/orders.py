@@ -1,6 +1,6 @@
 """Environment orders. A tenant and each of its orgs can have one."""
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
 from livegate.core.access import Principal
 from livegate.core.errors import LivegateError
@@ -52,23 +52,28 @@ def put(work: Work, who: Principal, org_id: str | None, spec: OrderSpec) -> Orde
             raise LivegateError(
                 "project-in-another-order", f"Project {row.id} is in another order.", projectId=row.id
             )
-    _lock_and_require_no_wide_versions(work, who, spec.project_ids)
+    locked = _lock_and_require_no_wide_versions(work, who, spec.project_ids)
 
     work.tx.update(projects, {"id": affected}, order_parent=None, order_position=None)
     for position, project_id in enumerate(spec.project_ids):
         work.tx.update(projects, {"id": project_id}, order_parent=parent, order_position=position)
-    promotions.queue_rechecks(work.tx, promotion_rows.c.tenant_id == who.tenant_id)
+    promotions.queue_rechecks(
+        work.tx,
+        or_(one_of(promotion_rows.c.project_id, affected), one_of(promotion_rows.c.agent_key, locked)),
+    )
     work.emit(who, "environment-order.set", {"orgId": org_id, "projectIds": spec.project_ids})
     return get(work, who, org_id)
 
 
-def _lock_and_require_no_wide_versions(work: Work, who: Principal, project_ids: list[str]) -> None:
-    """A version set for an org or the tenant would span the new order's environments."""
+def _lock_and_require_no_wide_versions(work: Work, who: Principal, project_ids: list[str]) -> list[int]:
+    """A version set for an org or the tenant would span the new order's environments. Gives the items' keys."""
+    locked: list[int] = []
     for kind in ("tool", "agent", "flow"):
         inside = select(items.c.key).where(
             items.c.tenant_id == who.tenant_id, items.c.kind == kind, registry.in_projects(project_ids)
         )
         ids = {row.key: row.id for row in work.lock_items(key=set(work.tx.run(inside).scalars()))}
+        locked += ids
         wide = [row for row in work.tx.all(slots, item_key=set(ids), project_id=None) if row.version]
         if wide:
             named = ", ".join(f"{ids[row.item_key]} {row.version} for {row.scope}" for row in wide[:5])
@@ -80,3 +85,4 @@ def _lock_and_require_no_wide_versions(work: Work, who: Principal, project_ids: 
                     for row in wide[:100]
                 ],
             )
+    return locked

@@ -11,6 +11,7 @@ from livegate.services import finding
 from livegate.services.desk import Desk
 from livegate.services.work import Work
 from livegate.store import registry as store
+from livegate.store import state
 from livegate.store.tables.registry import items, versions
 from livegate.store.tx import Paging, Row
 from livegate.wire.base import Page
@@ -128,12 +129,13 @@ def reply(row: Row) -> ItemVersion:
 def _change(
     work: Work, who: Principal, kind: Kind, item_id: str, version: str | None, *, active: bool
 ) -> list[str]:
-    row, item = finding.item(work, who, kind, item_id, lock=True, whole=not active)
+    row, item = finding.item(work, who, kind, item_id, lock=True)
     who.require_change(item, TENANT, "reinstate" if active else "unregister")
     chosen = due_to_change(item, version, active=active)
     if not chosen:
         return []
     if not active:
+        item = state.load_one(work.tx, row, state.scopes_set_to(work.tx, row.key, chosen))
         registry.require_not_live(
             item, chosen, visible=(scope for scope in item.live if who.sees(item, scope))
         )

@@ -56,7 +56,11 @@ def recall(work: Work, who: Principal, agent_id: str, spec: RecallSpec) -> Recal
         )
     if spec.dry_run:
         work.tx.discard()
-    with Desk.around(work, [row], whole=True, actor=who.actor) as desk:
+    stacking = state.scopes_stacking(work.tx, row.key, spec.version)
+    everywhere = {
+        Scope(each.org_id, each.id): each.slug for each in work.tx.all(projects, tenant_id=who.tenant_id)
+    }
+    with Desk.around(work, [row], also=[*stacking, *everywhere], actor=who.actor) as desk:
         before = desk.agents[row.key]
         plan = stacks.recall(before, spec.version)
         for request in list(desk.requests.values()):
@@ -90,7 +94,7 @@ def recall(work: Work, who: Principal, agent_id: str, spec: RecallSpec) -> Recal
             for each in records
         ],
         superseded=[request.id for request in desk.requests.values() if request.status == "superseded"],
-        still_runs=_still_runs(work, who, after, spec.version, plan.stuck),
+        still_runs=_still_runs(work, who, after, spec.version, plan.stuck, everywhere),
     )
 
 
@@ -136,7 +140,7 @@ def _apply(
 
 
 def _still_runs(
-    work: Work, who: Principal, agent: ItemState, version: str, stuck: list[Scope]
+    work: Work, who: Principal, agent: ItemState, version: str, stuck: list[Scope], slugs: dict[Scope, str]
 ) -> list[StillRuns]:
     found = [
         StillRuns(
@@ -146,11 +150,14 @@ def _still_runs(
         )
         for scope in stuck
     ]
-    for row in work.tx.all(projects, tenant_id=who.tenant_id):
-        project = Scope(row.org_id, row.id)
-        if not agent.live_for(project) and agent.latest(row.id) == version and who.sees(agent, project):
+    for project, slug in slugs.items():
+        if (
+            not agent.live_for(project)
+            and agent.latest(project.project_id) == version
+            and who.sees(agent, project)
+        ):
             why = resolution.explain(resolution.Resolution(version, "latest"))
-            message = f"Project {row.slug}: {why} Promote another version there, or unregister this one."
+            message = f"Project {slug}: {why} Promote another version there, or unregister this one."
             found.append(StillRuns(why="latest", scope=WireScope.of(project), message=message))
     holders = {row.user_key for row in work.tx.all(uses, used_key=agent.key, used_version=version)}
     for flow in filter(who.reads, state.load_at(work.tx, work.tx.all(items, key=holders)).values()):

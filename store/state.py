@@ -2,12 +2,12 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from sqlalchemy import and_, bindparam, func, select
+from sqlalchemy import Text, and_, bindparam, func, select, type_coerce
 
 from livegate.core.policy import parse_spec
 from livegate.core.runtime import Runtime
@@ -53,6 +53,8 @@ _ORDERS = (
 _SLOTS = select(slots.c.item_key, *(slots.c[name] for name in _SLOT_FIELDS))
 _ALL_SLOTS = _SLOTS.where(one_of(slots.c.item_key, "keys"))
 _SOME_SLOTS = _SLOTS.where(one_of(slots.c.place, "places"))
+_SCOPES = select(slots.c.scope).where(slots.c.item_key == bindparam("key"))
+_SCOPES_FROM = _SCOPES.where(slots.c.trail >= bindparam("start"), slots.c.trail <= bindparam("end"))
 _SERVED_TOOLS = (
     select(items.c.id, served_tools)
     .join(served_tools)
@@ -120,6 +122,24 @@ def load_at(tx: Tx, rows: Sequence[Row], *scopes: Scope) -> dict[int, ItemState]
     return load(tx, rows, {row.key: scopes for row in rows})
 
 
+def scopes_within(tx: Tx, item_key: int, scope: Scope) -> list[Scope]:
+    """The scopes that `scope` covers and that have a slot."""
+    trail = _trail(scope)
+    rows = tx.rows(_SCOPES_FROM, key=item_key, start=trail, end=trail + "\U0010ffff")
+    return [row.scope for row in rows if scope.covers(row.scope)]
+
+
+def scopes_set_to(tx: Tx, item_key: int, chosen: Collection[str]) -> list[Scope]:
+    """The scopes where one of these versions is live or pinned."""
+    return [row.scope for row in tx.rows(_SCOPES.where(one_of(slots.c.version, chosen)), key=item_key)]
+
+
+def scopes_stacking(tx: Tx, item_key: int, version: str) -> list[Scope]:
+    """The scopes that have `version` anywhere on their stack."""
+    on_stack = type_coerce(slots.c.stack, Text).contains(encode(version), autoescape=True)
+    return [row.scope for row in tx.rows(_SCOPES.where(on_stack), key=item_key)]
+
+
 def load_orders(tx: Tx, tenant_ids: set[str]) -> dict[str, Orders]:
     found: dict[str, dict[str, list[str]]] = {tenant_id: defaultdict(list) for tenant_id in tenant_ids}
     for tenant_id, parent, project_id in tx.rows(_ORDERS, tenants=tenant_ids):
@@ -144,6 +164,7 @@ def save_slots(tx: Tx, changed: Iterable[tuple[int, Slot]]) -> None:
             "org_id": slot.scope.org_id,
             "project_id": slot.scope.project_id,
             "position": f"{len(slot.scope.chain()):02}{encode(slot.scope)}",
+            "trail": _trail(slot.scope),
             "version": slot.version,
             **{name: getattr(slot, name) for name in _SLOT_FIELDS},
         }
@@ -166,6 +187,11 @@ def restamp(tx: Tx, keys: Iterable[int]) -> None:
 def new_stamp() -> str:
     # Random, not counted: a transaction that rolls back must not leave its stamp for another to reuse.
     return secrets.token_hex(8)
+
+
+def _trail(scope: Scope) -> str:
+    steps = (scope.org_id or "-", scope.project_id, *(f"{key}:{value}" for key, value in scope.path))
+    return "".join(f"{step}/" for step in steps if step)[:400] if scope.parent is not None else ""
 
 
 def _catalogs(tx: Tx, rows: Sequence[Row]) -> dict[int, _Catalog]:

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from livegate.core import scopes
 from livegate.core.errors import LivegateError
+from livegate.store.database import is_outage
 from livegate.wire.checking import refusal
 from livegate.wire.errors import STATUS
 from livegate.wire.scopes import scope_json
@@ -60,6 +61,8 @@ class Edge:
                 error = LivegateError(
                     "internal-server-error", "Livegate failed; its log has this request's id."
                 )
+            elif is_outage(error):
+                scope["log"] = {"cause": str(getattr(error.__cause__, "orig", "no answer in time"))}
             if not status:
                 await error_response(scope, error)(scope, receive, send_with_id)
         # Reads are many and change nothing, so they are logged only if they fail.

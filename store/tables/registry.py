@@ -80,6 +80,8 @@ slots = Table(
     optional("project_id", Key),
     # Text that sorts an item's scopes from the widest down.
     required("position", Key),
+    # Text that starts with the trail of every scope that covers this one, cut to fit an index.
+    required("trail", Key),
     optional("version", Key),
     required("stack", Json(tuple[str, ...])),
     optional("change_id", Key),
@@ -89,6 +91,8 @@ slots = Table(
     required("rolled_back", Json(frozenset[str])),
     required("served", Json(frozenset[str])),
     Index(None, "item_key", "project_id"),
+    Index(None, "item_key", "trail"),
+    Index(None, "item_key", "version"),
 )
 
 pin_changes = Table(

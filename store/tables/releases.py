@@ -61,6 +61,7 @@ promotions = Table(
     Index(None, "agent_key", "number"),
     Index(None, "place", "number"),
     Index("ix_promotions_open", "agent_key", "place", **only_where(text("resolved_at IS NULL"))),
+    Index("ix_promotions_open_by", "requested_by", **only_where(text("resolved_at IS NULL"))),
     Index("ix_promotions_waiting", "expires_at", **only_where(text("status = 'pending-approval'"))),
 )
 

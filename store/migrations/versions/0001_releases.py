@@ -509,6 +509,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("resolved_at IS NULL"),
         sqlite_where=sa.text("resolved_at IS NULL"),
     )
+    op.create_index(
+        "ix_promotions_open_by",
+        "promotions",
+        ["requested_by"],
+        postgresql_where=sa.text("resolved_at IS NULL"),
+        sqlite_where=sa.text("resolved_at IS NULL"),
+    )
     op.create_index("ix_promotions_place_number", "promotions", ["place", "number"])
     op.create_index("ix_promotions_tenant_id_number", "promotions", ["tenant_id", "number"])
     op.create_index(
@@ -544,6 +551,15 @@ def upgrade() -> None:
     )
     op.create_index("ix_shipments_item_key", "shipments", ["item_key"])
     op.create_table(
+        "sign_ins",
+        sa.Column("digest", KEY, nullable=False),
+        sa.Column("token_id", KEY, nullable=False),
+        sa.Column("expires_at", TIME, nullable=False),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"], name="fk_sign_ins_token_id"),
+        sa.PrimaryKeyConstraint("digest", name="pk_sign_ins"),
+    )
+    op.create_index("ix_sign_ins_expires_at", "sign_ins", ["expires_at"])
+    op.create_table(
         "slots",
         sa.Column("place", KEY, nullable=False),
         sa.Column("item_key", NUMBER, nullable=False),
@@ -551,6 +567,7 @@ def upgrade() -> None:
         sa.Column("org_id", KEY, nullable=True),
         sa.Column("project_id", KEY, nullable=True),
         sa.Column("position", KEY, nullable=False),
+        sa.Column("trail", KEY, nullable=False),
         sa.Column("version", KEY, nullable=True),
         sa.Column("stack", sa.Text(), nullable=False),
         sa.Column("change_id", KEY, nullable=True),
@@ -563,6 +580,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("place", name="pk_slots"),
     )
     op.create_index("ix_slots_item_key_project_id", "slots", ["item_key", "project_id"])
+    op.create_index("ix_slots_item_key_trail", "slots", ["item_key", "trail"])
+    op.create_index("ix_slots_item_key_version", "slots", ["item_key", "version"])
     op.create_table(
         "uses",
         sa.Column("used_key", NUMBER, nullable=False),
