@@ -31,10 +31,13 @@ def require_expected(agent: ItemState, scope: Scope, expected: str | None) -> No
         )
 
 
-def require_deliberate(agent: ItemState, scope: Scope, version: str, who: Principal, *, again: bool) -> None:
+def require_deliberate(
+    agent: ItemState, scope: Scope, version: str, who: Principal, *, again: bool | None
+) -> None:
     """Keeps a re-run of CI from undoing a rollback or a recall."""
     taken_out = version in agent.slot(scope).rolled_back or agent.versions[version].recalled
-    if who.actor.kind == "service" and taken_out and not again and agent.serving(scope) != version:
+    allowed = who.actor.kind == "user" if again is None else again
+    if taken_out and not allowed and agent.serving(scope) != version:
         raise LivegateError(
             "version-rolled-back",
             f"{agent.id} {version} was rolled back or recalled from {scope}. "

@@ -28,7 +28,7 @@ class Carry(Retire):
     eval_runs: dict[Id, Reason] = Field(default={}, description="Each agent's `evalRunId`, by agent id.")
     on_behalf_of: Id | None = None
     source: Origin | None = None
-    again: bool = False
+    again: bool | None = None
 
 
 class PinChangeReply(Reply):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from livegate.core.judging import Outcome
 from livegate.core.promotions import OPEN, Action, Promotion, Status, summary
@@ -35,7 +35,10 @@ class Promote(_AtScope):
     eval_run_id: Reason | None = None
     on_behalf_of: Id | None = None
     source: Origin | None = None
-    again: bool = False
+    again: bool | None = Field(
+        default=None,
+        description="Whether to allow a version that was rolled back from the scope. Unless stated, a person may and a service account may not.",
+    )
 
 
 class PolicyRefReply(Reply):
