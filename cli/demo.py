@@ -38,9 +38,7 @@ def demo(
             story = Story(server.url, admin, source, out)
             story.play()
             if serve:
-                story.leave_one_waiting()
+                link = server.sign_in_link(f"/console/approvals/{story.leave_one_waiting().approval_id}")
                 stopping = stop_on_signals()
-                typer.echo(
-                    f"\nOpen the console: {server.sign_in_link()}\nCtrl-C stops it, and deletes its data."
-                )
+                typer.echo(f"\nOpen the console: {link}\nCtrl-C stops it, and deletes its data.")
                 supervise(server.parts, stopping)

@@ -8,6 +8,7 @@ import typer
 from livegate.config.folder import DEFAULT, DataFolder
 from livegate.config.logs import configure_logs
 from livegate.config.settings import Settings, load
+from livegate.core.errors import LivegateError
 from livegate.workers import processes
 from livegate.workers.supervising import stop_on_signals, supervise
 
@@ -25,6 +26,12 @@ def up(
     configure_logs(settings)
     with embedded(DataFolder(data), settings, port) as server:
         typer.echo(f"Livegate is up at {server.url}\nThe admin token is in {data / 'token'}")
+        try:
+            typer.echo(f"Open the console, once, within 10 minutes: {server.sign_in_link()}")
+        except LivegateError:
+            typer.echo(
+                "That token no longer works. For a new one, stop this and run `livegate admin token --data`."
+            )
         supervise(server.parts, stopping)
 
 

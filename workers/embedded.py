@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from livegate.config.folder import DataFolder
 from livegate.config.settings import Settings
 from livegate.core.errors import LivegateError
-from livegate.services import secrets, tenants
+from livegate.services import secrets, sign_in, tenants
 from livegate.services.system import System
 from livegate.store import migrations
 from livegate.store.database import Database
@@ -29,6 +29,10 @@ class Embedded:
     """The first admin's."""
     system: System
     parts: Sequence[Part]
+
+    def sign_in_link(self, to: str | None = None) -> str:
+        """Opens the console as the first admin, once."""
+        return self.url + sign_in.one_time_link(self.system, self.token, to=to)
 
 
 @contextmanager
