@@ -25,6 +25,14 @@ imports: .venv/installed-dev
 
 check: lint types imports test
 
+bench: .venv/installed-dev .venv-peers/installed ## Needs PostgreSQL, Redis and wrk
+	$(BIN)/python -m benchmarks.compare
+
+.venv-peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install -q -r $<
+	@touch $@
+
 lock: ## Pin every dependency again; needs uv
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -q -o requirements.txt
 

@@ -1,0 +1,236 @@
+"""Livegate beside its peers, in one run, on the same PostgreSQL and cores. `make bench` runs it."""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+import timeit
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+
+from benchmarks import drain
+from benchmarks.load import Load, megabytes, wrk
+from benchmarks.rivals import ALIAS, Mlflow, dbos_drain
+from benchmarks.seeding import CANDIDATE, THREE_METRICS, Seeder, agent_names
+from livegate.client import Resolver
+from livegate.evals.sources.standin import EvalStandIn
+from tests.support.servers import (
+    ADMIN_TOKEN,
+    Cluster,
+    Postgres,
+    Process,
+    Redis,
+    Service,
+    clean_environment,
+    free_port,
+)
+
+AGENTS = 1_000
+CALLERS = 16
+
+
+class Row(NamedTuple):
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+    unit: str
+    target: float
+
+    def __str__(self) -> str:
+        ratio = self.ours / self.theirs if self.unit == "/s" else self.theirs / self.ours
+        ours, theirs = (f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in (self.ours, self.theirs))
+        verdict = "met" if ratio >= self.target else "missed"
+        return f"| {self.work} | {ours} {self.unit} | {self.peer}: {theirs} {self.unit} | {ratio:.1f}x | {self.target:.2g}x, {verdict} |"
+
+
+def queues(given: argparse.Namespace, postgres: Postgres, redis: Redis) -> Iterator[Row]:
+    queue = drain.queue_of(given.requests, AGENTS)
+    theirs = dbos_drain(given.peers, postgres, given.peer_requests, AGENTS)
+    yield Row(
+        "Drain a queue, evidence stored",
+        drain.drain(postgres, redis, queue, fetching=False),
+        "DBOS",
+        theirs,
+        "/s",
+        15,
+    )
+    with EvalStandIn() as source:
+        drain.serve_runs(source, queue[: given.peer_requests])
+        theirs = dbos_drain(given.peers, postgres, given.peer_requests, AGENTS, source.url)
+    yield Row(
+        "Drain a queue, evidence fetched",
+        drain.drain(postgres, redis, queue, fetching=True),
+        "DBOS",
+        theirs,
+        "/s",
+        3,
+    )
+
+
+def _loads(
+    url: str,
+    writes: list[tuple[str, ...]],
+    reads: list[tuple[str, ...]],
+    seconds: int,
+    *,
+    status: int,
+    token: str = "",
+) -> list[Load]:
+    """Writes by many callers, writes by one, and reads by many. Each follows a warm-up of its own."""
+    loads = []
+    for requests, expected, callers in [
+        (writes, status, CALLERS),
+        (writes, status, 1),
+        (reads, 200, CALLERS),
+    ]:
+        for lasts in (3, seconds):
+            load = wrk(url, requests, status=expected, callers=callers, seconds=lasts, token=token)
+        loads.append(load)
+    return loads
+
+
+def serving(given: argparse.Namespace, postgres: Postgres, redis: Redis) -> Iterator[Row]:
+    names = agent_names(AGENTS)
+    with tempfile.TemporaryDirectory() as folder:
+        with Mlflow(
+            given.peers, Path(folder), "--backend-store-uri", postgres.new_database(), "--workers", "2"
+        ) as mlflow:
+            mlflow.register(names)
+            moves = [
+                ("POST", ALIAS, json.dumps({"name": name, "alias": "live", "version": to}))
+                for to in "21"
+                for name in names
+            ]
+            reads = [("GET", f"{ALIAS}?name={name}&alias=live") for name in names]
+            theirs, lookups = (
+                _loads(mlflow.url, moves, reads, given.seconds, status=200),
+                mlflow.cached_lookups(),
+            )
+
+        with (
+            Cluster(postgres, redis, folder, LIVEGATE_WEB_PROCESSES="2") as cluster,
+            closing(Seeder(cluster.database_url, cluster.token)) as seeder,
+        ):
+            seeder.gated_agents(names, {"metrics": THREE_METRICS})
+            asks = [
+                (
+                    "POST",
+                    f"/v1/agents/{name}/promotions",
+                    json.dumps({"version": CANDIDATE, "scope": seeder.segment("UNIQUE"), "evalRunId": run}),
+                )
+                for name, run in zip(names, seeder.upload(names), strict=True)
+            ]
+            reads = [("GET", f"/v1/agents/{name}/live?projectId={seeder.project}") for name in names]
+            seeder.settle_database()
+            ours = _loads(cluster.url, asks, reads, given.seconds, status=201, token=cluster.token)
+            assert not seeder.sql(
+                "SELECT count(*) FROM promotions WHERE to_version = '1.1.0' AND evidence IS NULL"
+            )
+            with Resolver(cluster.url, cluster.token) as resolver:
+                project = seeder.project
+                resolve = (
+                    min(
+                        timeit.repeat(
+                            lambda: resolver.resolve("agent-7", project_id=project), number=50_000, repeat=7
+                        )
+                    )
+                    / 50_000
+                    * 1e6
+                )
+
+    yield Row(
+        f"Gated promotions over HTTP, {CALLERS} callers",
+        ours[0].per_second,
+        "MLflow moving an alias",
+        theirs[0].per_second,
+        "/s",
+        2,
+    )
+    yield Row(
+        "One gated promotion, median",
+        ours[1].median_ms,
+        "MLflow moving an alias",
+        theirs[1].median_ms,
+        "ms",
+        1 / 1.5,
+    )
+    yield Row(
+        f"`GET …/live`, {CALLERS} callers",
+        ours[2].per_second,
+        "MLflow reading an alias",
+        theirs[2].per_second,
+        "/s",
+        20,
+    )
+    for peer, took in lookups.items():
+        yield Row("`Resolver.resolve`", resolve, f"{peer}'s cached prompt", took, "µs", 2)
+
+
+class _Up(Service):
+    def __init__(self, folder: Path) -> None:
+        port = free_port()
+        super().__init__(
+            ["up", "--port", str(port)],
+            folder / "log",
+            clean_environment(LIVEGATE_ADMIN_TOKEN=ADMIN_TOKEN),
+            port,
+        )
+        self.http = httpx.Client(
+            base_url=self.url, headers={"Authorization": f"Bearer {ADMIN_TOKEN}"}, trust_env=False
+        )
+
+    def is_ready(self) -> bool:
+        try:
+            return self.http.get("/v1/agents").is_success
+        except httpx.TransportError:
+            return False
+
+
+def starting(given: argparse.Namespace, *_: object) -> Iterator[Row]:
+    """Each starts in an empty folder with its defaults, and the first answer is one read from its database."""
+
+    def measure(make: Callable[[Path], Process]) -> tuple[float, float]:
+        times = []
+        for round in range(3):
+            with tempfile.TemporaryDirectory() as folder:
+                process, started = make(Path(folder)), time.perf_counter()
+                with process:
+                    times.append(time.perf_counter() - started)
+                    if round == 0:
+                        time.sleep(20)  # Until every process that it starts has loaded.
+                        memory = megabytes(process.child.pid)
+        return statistics.median(times), memory
+
+    ours, theirs = measure(_Up), measure(lambda folder: Mlflow(given.peers, folder))
+    yield Row("Start to first answer", ours[0], "`mlflow server`", theirs[0], "s", 8)
+    yield Row("Memory when idle", ours[1], "`mlflow server`", theirs[1], "MB", 5)
+
+
+def main() -> None:
+    groups = {group.__name__: group for group in (queues, serving, starting)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--peers", type=lambda path: Path(path).absolute(), default=".venv-peers", help="their environment"
+    )
+    parser.add_argument("--only", choices=groups)
+    parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--peer-requests", type=int, default=3_000, help="fewer, as only the rate counts")
+    parser.add_argument("--seconds", type=int, default=10, help="of each HTTP load")
+    given = parser.parse_args()
+    drain.quiet()
+    print("| Work | Livegate | Peer | Ahead by | Target |\n|---|---|---|---|---|")
+    with Postgres(durable=True) as postgres, Redis() as redis:
+        for name, group in groups.items():
+            if given.only in (None, name):
+                for row in group(given, postgres, redis):
+                    print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
