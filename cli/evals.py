@@ -39,7 +39,8 @@ def compare(
     plain, weighted = judged, {}
     if new.is_weighted or (old and old.is_weighted):
         evenly = summarize(stated, new.unweighted(), old and old.unweighted(), listed=LISTED_CASES)
-        plain, weighted = EvidenceReply.model_validate(evenly), judged.metrics
+        plain = EvidenceReply.model_validate(evenly)
+        weighted = {name: metric for name, metric in judged.metrics.items() if metric != plain.metrics[name]}
     if as_json:
         typer.echo(json.dumps(_comparison(plain, weighted), indent=2))
     else:

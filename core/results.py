@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from livegate.core.evidence import (
 )
 
 MOST_METRICS = 200
+MOST_WEIGHT = 1e12
 
 
 class Attempt(NamedTuple):
@@ -30,6 +31,8 @@ class Attempt(NamedTuple):
     errored: bool = False
     skipped: bool = False
     weight: float | None = None
+    score_weights: Mapping[str, float] | None = None
+    """For scores that weigh something else than the case does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +46,15 @@ class Results:
     errored: dict[str, float]
     """The cases with an errored attempt, and the share of their attempts that ran."""
     skipped: set[str]
+    score_weights: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By `metric_key`, the cases that state a weight for that metric alone."""
 
     @property
     def is_weighted(self) -> bool:
-        return not {None}.issuperset(self.weights.values())
+        return bool(self.score_weights) or not {None}.issuperset(self.weights.values())
 
     def unweighted(self) -> "Results":
-        return replace(self, weights=dict.fromkeys(self.weights))
+        return replace(self, weights=dict.fromkeys(self.weights), score_weights={})
 
 
 def tally(attempts: Iterable[tuple[str, Attempt]]) -> Results:
@@ -67,6 +72,9 @@ def tally(attempts: Iterable[tuple[str, Attempt]]) -> Results:
     results = Results({}, {name: {} for name in names.values()}, {}, set())
     columns = {spelling: results.scores[name] for spelling, name in names.items()}
     for id_, tries in cases.items():
+        for one in tries:
+            for name, weight in one.score_weights.items() if one.score_weights else ():
+                results.score_weights.setdefault(metric_key(name), {})[id_] = weight
         one = tries[0]
         if len(tries) == 1 and not (one.errored or one.skipped or outcomes.isdisjoint(one.scores)):
             results.weights[id_] = one.weight
@@ -149,14 +157,14 @@ def _metric(name: str, candidate: Results, before: Results, old: dict[str, float
     new = judged = candidate.scores[name]
     if name == PASS_RATE:
         judged = new | {id_: ran * new.get(id_, 0) for id_, ran in candidate.errored.items()}
-    weights = _weights(judged, candidate, before)
+    weights = _weights(name, judged, candidate, before)
     counting = list(filter(None, weights[: len(new)]))
     alone = Metric(_mean(list(judged.values()), weights), cases=len(counting), weight=math.fsum(counting))
     if not before.weights:
         return alone
     # Where the two disagree on a weight, the baseline's holds: the candidate does not pick what counts.
     ids = [id_ for id_ in new if id_ in old]
-    weights = _weights(ids, before, candidate)
+    weights = _weights(name, ids, before, candidate)
     ids, weights = list(compress(ids, weights)), list(filter(None, weights))
     olds, news = [old[id_] for id_ in ids], [new[id_] for id_ in ids]
     return replace(
@@ -169,12 +177,16 @@ def _metric(name: str, candidate: Results, before: Results, old: dict[str, float
     )
 
 
-def _weights(ids: Collection[str], first: Results, second: Results) -> list[float]:
+def _weights(name: str, ids: Collection[str], first: Results, second: Results) -> list[float]:
     """Each case's weight as `first` states it, or else as `second` does, or else 1."""
     if not (first.is_weighted or second.is_weighted):
         return [1.0] * len(ids)
-    stated = ((first.weights.get(id_), second.weights.get(id_), 1.0) for id_ in ids)
-    return [next(weight for weight in each if weight is not None) for each in stated]
+    stated = [
+        table
+        for side in (first, second)
+        for table in (side.score_weights.get(metric_key(name), {}), side.weights)
+    ]
+    return [next((weight for table in stated if (weight := table.get(id_)) is not None), 1.0) for id_ in ids]
 
 
 def _mean(values: Sequence[float], weights: Sequence[float]) -> float | None:
@@ -199,6 +211,7 @@ def _with_ids_of(candidate: Results, baseline: Results) -> Results:
         scores={name: respelled(scores) for name, scores in baseline.scores.items()},
         errored=respelled(baseline.errored),
         skipped={new.get(id_, id_) for id_ in baseline.skipped},
+        score_weights={key: respelled(weights) for key, weights in baseline.score_weights.items()},
     )
 
 

@@ -56,7 +56,8 @@ def attempts_of(cases: Iterable[CaseResult]) -> Iterator[tuple[str, Attempt]]:
             scores[PASS_RATE] = float(passed)
         # A pass flag that is there but null was meant to be given, so the case has no result.
         errored = bool(case.get("error")) or ("passed" in case and passed is None and not case.get("skipped"))
-        yield case["id"], Attempt(scores, errored, case.get("skipped", False), case.get("weight"))
+        weights = {name: weight for name, weight in case.get("scoreWeights", {}).items() if name in scores}
+        yield case["id"], Attempt(scores, errored, case.get("skipped", False), case.get("weight"), weights)
 
 
 def stated_evidence(run_id: str, status: RunStatus, facts: RunFacts) -> Evidence:
@@ -94,4 +95,6 @@ def _case(id_: str, attempt: Attempt) -> CaseResult:
         case["skipped"] = True
     if attempt.weight is not None:
         case["weight"] = attempt.weight
+    if attempt.score_weights:
+        case["scoreWeights"] = dict(attempt.score_weights)
     return case

@@ -6,12 +6,14 @@ from pydantic import ConfigDict, Field, StrictBool, StringConstraints, field_val
 from typing_extensions import TypedDict
 
 from livegate.core import limits
+from livegate.core.results import MOST_WEIGHT
 from livegate.wire.base import Body, Id, Reply, Time, Uuid
 from livegate.wire.scopes import WireScope
 from livegate.wire.verdicts import EvidenceReply
 
 Count = Annotated[int, Field(ge=0, le=1_000_000_000, strict=True)]
 EvalRunStatus = Literal["running", "completed", "failed", "cancelled"]
+_Weight = Annotated[float, Field(ge=0, le=MOST_WEIGHT, strict=True)]
 _Text = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH)]
 
 
@@ -25,7 +27,8 @@ class CaseResult(TypedDict):
     scores: NotRequired[dict[_Text, Annotated[float, Field(strict=True)] | None]]
     error: NotRequired[StrictBool | str | None]
     skipped: NotRequired[StrictBool]
-    weight: NotRequired[Annotated[float, Field(ge=0, le=1e12, strict=True)] | None]
+    weight: NotRequired[_Weight | None]
+    scoreWeights: NotRequired[dict[_Text, _Weight]]
 
 
 class VersionResults(Body):

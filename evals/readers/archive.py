@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from livegate.core import limits
-from livegate.evals.readers.reading import unreadable
+from livegate.evals.readers.reading import bounded_json, unreadable
 
 _ZSTANDARD = 93  # A zip method that `zipfile` reads only from Python 3.14.
 _MOST_BYTES = 256 * limits.MIB
@@ -34,7 +34,8 @@ class Archive:
         except _FAULTS as error:
             raise unreadable("it is a damaged or unfinished zip file") from error
         self.names = dict.fromkeys(self._zip.namelist())
-        self._budget = min(_MOST_BYTES, _ANY_RATIO_BYTES + _MOST_RATIO * path.stat().st_size)
+        self._expanded = 0
+        self._budget = _ANY_RATIO_BYTES
 
     def __enter__(self) -> Self:
         return self
@@ -47,11 +48,12 @@ class Archive:
         if name not in self.names:
             return None
         info = self._zip.getinfo(name)
-        self._budget -= info.file_size
-        if self._budget < 0:
+        self._budget += _MOST_RATIO * info.compress_size - info.file_size
+        self._expanded += info.file_size
+        if self._budget < 0 or self._expanded > _MOST_BYTES:
             raise unreadable(f"its {name} expands to {info.file_size:,} bytes, which is more than is allowed")
         try:
-            return json.loads(self._expand(info))
+            return json.loads(bounded_json(self._expand(info).decode()))
         except _FAULTS as error:
             raise unreadable(f"its {name} is damaged") from error
 

@@ -9,7 +9,7 @@ from typing import Any
 from livegate.config.documents import decode_text, read_bytes
 from livegate.core import limits
 from livegate.evals.readers.grid import Grid, parse_grid
-from livegate.evals.readers.reading import unreadable
+from livegate.evals.readers.reading import bounded_json, unreadable
 
 # Result files carry every prompt and answer, so they may be far larger than the upload made from them.
 FILE_BYTES = 256 * limits.MIB
@@ -52,6 +52,7 @@ class Content:
         position, decoder = _past_filler(text, 0), json.JSONDecoder()
         if not _JSON_START.match(text, position):
             return None
+        bounded_json(text)
         values: list[Any] = []
         try:
             while (position := _past_filler(text, position)) < len(text):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _OUTCOMES = ("passed", "skipped", "error", "failure")
 _ID_PROPERTIES = set().union(*ID_NAMES)
 _NUMBERED = re.compile(r"(.*\[(?:.*-)?[A-Za-z_]+)(0|[1-9]\d{0,8})((?:-.*)?\])")
+_PROMPTFOO = re.compile(r"\[.*\] prompt \d+::test \d+")
 _MOST_ELEMENTS = 3_000_000
 
 
@@ -45,6 +46,10 @@ def read(content: Content, picks: Picks) -> Reading | None:
             tests[name] = max(_test(element), tests.get(name) or _test(element), key=_severity)
     if not tests:
         raise unreadable("it is XML, but has no JUnit testcase")
+    if _PROMPTFOO.match(next(iter(tests))):
+        raise unreadable(
+            "promptfoo's XML names tests by position; give its JSON, JSONL or CSV output instead"
+        )
     return Reading(
         [_attempt(test) for test in tests.values()],
         _ids(tests, picks),
@@ -136,6 +141,6 @@ def _by_position(tests: dict[str, _Test]) -> bool:
     """Whether some test's parameters are named as pytest names objects: the argument, then 0, 1, 2…"""
     numbers: dict[tuple[str, str], set[int]] = {}
     for name in tests:
-        if len(name) < 1000 and (match := _NUMBERED.fullmatch(name)):
+        if name.endswith("]") and len(name) < 1000 and (match := _NUMBERED.fullmatch(name)):
             numbers.setdefault((match[1], match[3]), set()).add(int(match[2]))
     return any(len(found) > 1 and found == set(range(len(found))) for found in numbers.values())

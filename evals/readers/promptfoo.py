@@ -2,13 +2,14 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from livegate.core.evidence import PASS_RATE, as_count, as_figure, metric_key
-from livegate.core.results import Attempt
+from livegate.core.results import MOST_WEIGHT, Attempt
 from livegate.evals.readers import cells
 from livegate.evals.readers.content import Content
 from livegate.evals.readers.grid import Grid
@@ -76,8 +77,20 @@ def _from_rows(rows: list[dict[str, Any]], picks: Picks) -> Reading:
     chosen = _pick_column({index or 0: names for index, names in columns.items()}, picks)
     own = [row for row in rows if (as_count(row.get("promptIdx")) or 0) == chosen]
     tests = [_test(row) for row in own]
-    attempts = [_attempt(row) for row in own]
+    attempts = [
+        _attempt(row)._replace(score_weights=each) for row, each in zip(own, _weights(own), strict=True)
+    ]
     return Reading(attempts, _ids(tests, picks))
+
+
+def _weights(rows: list[dict[str, Any]]) -> list[dict[str, float]]:
+    """What each test's assertions weigh in each named score, for the scores where that differs by test."""
+    stated = [_named(members(members(row.get("gradingResult")).get("namedScoreWeights"))) for row in rows]
+    pairs = {pair for each in stated for pair in each.items() if 0 <= pair[1] <= MOST_WEIGHT}
+    kinds = Counter(name for name, _ in pairs)
+    return [
+        {name: w for name, w in each.items() if kinds[name] > 1 and (name, w) in pairs} for each in stated
+    ]
 
 
 def _pick_column(columns: dict[int, tuple[str, str]], picks: Picks) -> int:

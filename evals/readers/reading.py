@@ -51,6 +51,13 @@ def unreadable(problem: str) -> LivegateError:
     return LivegateError("bad-input", problem)
 
 
+def bounded_json(text: str) -> str:
+    """Refuses JSON of so many tiny values that parsing it would take many times its size in memory."""
+    if len(text) > 8 * limits.MIB and sum(map(text.count, "[{,")) > max(4_000_000, len(text) // 8):
+        raise unreadable("its JSON has far more values than results of its size would")
+    return text
+
+
 def word(name: str) -> str:
     """A name without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())

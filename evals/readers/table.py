@@ -7,7 +7,7 @@ import re
 from collections import Counter
 
 from livegate.core.evidence import PASS_RATE, lower_is_better
-from livegate.core.results import Attempt
+from livegate.core.results import MOST_WEIGHT, Attempt
 from livegate.evals.readers import cells, headers
 from livegate.evals.readers.content import Content
 from livegate.evals.readers.grid import Grid, grid_of
@@ -197,8 +197,8 @@ def _take(names: dict[str, int], known: set[str]) -> list[tuple[str, int]]:
 def _weights(grid: Grid, names: dict[str, int]) -> list[float | None]:
     for name, index in _take(names, headers.WEIGHTS):
         column = read_column(grid, name, index, None, insist=True)
-        if column and min(column.values.values(), default=0) < 0:
-            raise unreadable(f"the column {name!r} has a negative weight")
+        if column and not all(0 <= weight <= MOST_WEIGHT for weight in column.values.values()):
+            raise unreadable(f"the column {name!r} has a negative weight, or one above {MOST_WEIGHT:g}")
         if column:
             return [column.values.get(cell) for cell in grid.column(index)]
     return [None] * len(grid.rows)

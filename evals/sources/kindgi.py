@@ -135,7 +135,7 @@ def _paired(ids: list[str], cases: list[dict[str, Any]], ratio: _Ratio) -> Paire
             tries = [share for one in case["candidate"] if (share := _share(*ratio(one))) is not None]
             if before is not None and tries:
                 rows[id_] = before, sum(tries) / len(tries), whole
-    except (LookupError, TypeError, ValueError):
+    except (LookupError, TypeError, ValueError, OverflowError):
         return None  # Leaving out only the misshapen cases could leave out exactly the bad ones.
     if not rows:
         return None

@@ -20,6 +20,7 @@ from tests.evals.tool_files import (
     promptfoo_output,
     promptfoo_row,
     properties,
+    reshaped,
     zipped,
 )
 
@@ -87,6 +88,23 @@ def test_promptfoo_csv_is_read_by_position_with_unrounded_scores(compare):
 def test_promptfoo_csv_of_one_version_may_have_its_columns_moved(compare):
     outcome = compare("Score,Status,question,[v1] {{q}}\n0.5,PASS,Why?,ok\n,,How?,\n")
     assert (overall(outcome), outcome.json["errored"]) == ({"passRate": 0.5, "score": 0.5}, ["question=How?"])
+
+
+def test_promptfoo_named_scores_are_weighted_as_their_assertions_are(compare):
+    rows = [
+        promptfoo_row(q, True)
+        | {"namedScores": {"tone": tone}, "gradingResult": {"namedScoreWeights": {"tone": weight}}}
+        for q, tone, weight in (("a", 1, 3), ("b", 0, 1))
+    ]
+    metrics = compare(rows).json["metrics"]
+    assert (metrics["tone"]["weighted"]["candidateOverall"], "weighted" in metrics["passRate"]) == (
+        0.75,
+        False,
+    )
+
+
+def test_promptfoo_xml_is_refused_since_it_names_tests_by_position(compare):
+    assert "by position" in compare(junit(("test 1: a", "")).replace('"t"', '"[echo] prompt 1"')).text
 
 
 def test_promptfoo_output_that_lost_rows_is_refused(compare):
@@ -202,6 +220,10 @@ ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         (lambda: zipped({"header.json": b" " * 40_000_000}, zstd=True), "expands to"),
         (lambda: zipped({"header.json": b" " * 40_000_000}, claimed_size=100), "damaged"),
         (lambda: zipped({"header.json": b" " * 40_000_000}, zstd=True, claimed_size=100), "damaged"),
+        (
+            lambda: zipped({"header.json": b" " * 40_000_000, "pad": random.Random(0).randbytes(200_000)}),
+            "expands",
+        ),
         (lambda: zipped({"xl/workbook.xml": b""}), "save the sheet as CSV"),
     ],
 )
@@ -216,23 +238,10 @@ def test_a_bomb_is_refused_without_being_expanded(save, make, said):
         tracemalloc.stop()
 
 
-ODD = [
-    None,
-    True,
-    -1,
-    1e308,
-    math.nan,
-    10**400,
-    "",
-    "\ud800\0",
-    "x" * 300,
-    [],
-    [[]],
-    [{}],
-    {},
-    {"": {}},
-    {"id": []},
-]
+def test_json_of_countless_tiny_values_is_refused_before_it_is_parsed(compare):
+    assert "far more values" in compare("[" + "{}," * 3_000_000 + "{}]").text
+
+
 SPLINTERS = [
     b'"',
     b",",
@@ -267,16 +276,6 @@ SEEDS = [
     zipped(inspect_members(inspect_log(PERFECT))),
     zipped(inspect_members(inspect_log(PERFECT)), zstd=True),
 ]
-
-
-def reshaped(value, rng):
-    if rng.random() < 0.04:
-        return rng.choice(ODD)
-    if isinstance(value, dict):
-        return {
-            key if rng.random() > 0.02 else rng.choice(ODD[6:9]): reshaped(v, rng) for key, v in value.items()
-        }
-    return [reshaped(item, rng) for item in value] if isinstance(value, list) else value
 
 
 def damaged(seed, rng):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import zipfile
 import zlib
 
@@ -82,3 +83,32 @@ def properties(**values):
         + "".join(f'<property name="{k}" value="{v}"/>' for k, v in values.items())
         + "</properties>"
     )
+
+
+ODD = [
+    None,
+    True,
+    -1,
+    1e308,
+    math.nan,
+    10**400,
+    "",
+    "\ud800\0",
+    "x" * 300,
+    [],
+    [[]],
+    [{}],
+    {},
+    {"": {}},
+    {"id": []},
+]
+
+
+def reshaped(value, rng):
+    if rng.random() < 0.04:
+        return rng.choice(ODD)
+    if isinstance(value, dict):
+        return {
+            key if rng.random() > 0.02 else rng.choice(ODD[6:9]): reshaped(v, rng) for key, v in value.items()
+        }
+    return [reshaped(item, rng) for item in value] if isinstance(value, list) else value
