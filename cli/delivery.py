@@ -92,7 +92,7 @@ def deliveries(
 def redeliver(
     cli: Session,
     endpoint: Endpoint,
-    delivery: Annotated[str | None, typer.Argument(metavar="[DELIVERY]")] = None,
+    delivery: Annotated[str | None, typer.Argument(metavar="DELIVERY")] = None,
 ) -> None:
     """Send one delivery again, or every one that failed."""
     if delivery is not None:
@@ -166,7 +166,7 @@ def disconnect(cli: Session) -> None:
 def channel(
     cli: Session,
     project: Annotated[str, typer.Argument(metavar="PROJECT", autocompletion=options.PROJECTS)],
-    name: Annotated[str | None, typer.Argument(metavar="[CHANNEL]")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="CHANNEL")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Use the workspace's channel again.")] = False,
 ) -> None:
     """Give a project a channel of its own."""

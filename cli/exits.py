@@ -22,6 +22,7 @@ _NEXT = {
     "identity-user-not-found": "`livegate people list` shows the people.",
     "gate-policy-not-found": "`livegate policies list` shows the policies.",
     "eval-run-not-found": "`livegate evals list` shows the uploads. A run at a source is named SOURCE:ID.",
+    "slack-not-found": "`livegate slack manifest` is the first step.",
     "promotion-not-found": "`livegate history` shows the requests.",
     "gate-policy-scope-unpinned": "Or add --pin-in-place to `livegate policies publish`, which does that.",
     "gate-policy-already-registered": "Raise `version` in the policy's file.",

@@ -117,7 +117,8 @@ def headline(cli: Session, request: PromotionReply) -> str:
         return f"The gate refused {subject} for {scope}. Failed: {failed}."
     if request.status == "pending-approval" and (rule := request.approval):
         who = f"{rule.count} {rule.role} reviewers" if rule.count > 1 else f"one {rule.role} reviewer"
-        return f"{subject} passed for {scope}, and waits for {who} until {request.expires_at:{_MINUTE}}."
+        until = f"{request.expires_at:{_MINUTE}}"
+        return f"{subject} passed the gate for {scope}, and waits for {who} until {until}."
     if request.status == "promoted":
         if request.from_version == request.to_version:
             return f"{subject} was live for {scope} already."

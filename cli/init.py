@@ -80,7 +80,7 @@ FILES = {
 
 
 def init(
-    agent: Annotated[str, typer.Argument(metavar="[AGENT]", help="Your agent's id.")] = "my-agent",
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="Your agent's id.")] = "my-agent",
     folder: Annotated[Path, typer.Option("--dir", help="Where to write.")] = Path(),
 ) -> None:
     """Write a starter pack, policy and GitHub Actions workflow. A file that exists is left as it is."""

@@ -75,7 +75,7 @@ AGENTS, PROJECTS = completing("agents", "id"), completing("projects", "slug")
 
 Agent = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's id.", autocompletion=AGENTS)]
 AnyAgent = Annotated[
-    str | None, typer.Argument(metavar="[AGENT]", help="Every agent, if left out.", autocompletion=AGENTS)
+    str | None, typer.Argument(metavar="AGENT", help="Every agent, if left out.", autocompletion=AGENTS)
 ]
 OfAgent = Annotated[str | None, typer.Option("--agent", help="Only this agent's.", autocompletion=AGENTS)]
 Version = Annotated[str, typer.Argument(metavar="VERSION")]

@@ -114,7 +114,7 @@ def list_policies(cli: Session, agent: options.OfAgent = None, every: options.Ev
 
 @policies.command()
 def show(
-    cli: Session, policy: PolicyId, version: Annotated[str | None, typer.Argument(metavar="[VERSION]")] = None
+    cli: Session, policy: PolicyId, version: Annotated[str | None, typer.Argument(metavar="VERSION")] = None
 ) -> None:
     """Say what a policy asks, in sentences."""
     _show(cli, cli.call("GET", "gate-policies", policy, *(("versions", version) if version else ())), "gates")

@@ -68,7 +68,7 @@ def promote(
     results: Results,
     patience: Patience,
     record: Record,
-    version: Annotated[str | None, typer.Argument(metavar="[VERSION]", help="Or give --pack.")] = None,
+    version: Annotated[str | None, typer.Argument(metavar="VERSION", help="Or give --pack.")] = None,
     pack: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Deploy this first, and ask for the version that it gives."),
@@ -194,7 +194,7 @@ def _standing(cli: Session, ask: Ask, *, is_upload: bool, keep_rejection: bool) 
     last = same[0]
     same_evidence = last.eval_run_id == ask.terms["eval_run_id"]
     if last.status == "rejected" and keep_rejection and (same_evidence or is_upload):
-        output.warn("A reviewer has rejected this version here. To ask once more, add --again.")
+        cli.warn(["A reviewer has rejected this version here. To ask once more, add --again."])
         return last
     if last.status != "pending-approval":
         return None
@@ -205,8 +205,8 @@ def _standing(cli: Session, ask: Ask, *, is_upload: bool, keep_rejection: bool) 
                 cli.say("These results pass too. An earlier request waits for approval, on its own results:")
                 return last
         withdraw = output.command_line("promotions", "withdraw", ask.agent, last.id)
-        output.warn(
-            f"An earlier request for this version still waits for approval. To take it back: {withdraw}"
+        cli.warn(
+            [f"An earlier request for this version still waits for approval. To take it back: {withdraw}"]
         )
     return None
 
@@ -274,6 +274,8 @@ def _publish(
     text = markdown(sentence, *following.named(cli, verdict.checks, verdict.evidence))
     if isinstance(verdict, PromotionReply) and verdict.status == "pending-approval":
         text += f"\nTo approve: `{output.command_line('approvals', 'approve', verdict.approval_id or '')}`\n"
+    # Indented, each is a block of code, in which nothing is markup.
+    text += "".join(f"\n    warning: {output.printable(warning)}\n" for warning in cli.warnings)
     github.add_summary(text)
     if as_markdown:
         typer.echo(text.encode(), nl=False)

@@ -1,5 +1,6 @@
 """`livegate agents`, `tools` and `flows`, which have the same commands."""
 
+import json
 from typing import Annotated
 
 import typer
@@ -26,11 +27,16 @@ def _group(kind: str) -> typer.Typer:
     def show(
         cli: Session,
         name: items.Name,  # type: ignore[name-defined]
-        version: Annotated[str | None, typer.Argument(metavar="[VERSION]")] = None,
+        version: Annotated[str | None, typer.Argument(metavar="VERSION")] = None,
         project: options.Project = None,
     ) -> None:
         steps = ("versions", version) if version else ()
-        cli.record(cli.call("GET", route, name, *steps, project_id=cli.project_id(project)))
+        found = cli.call("GET", route, name, *steps, project_id=cli.project_id(project))
+        # A definition's keys are its author's, and mean nothing to Livegate.
+        nested = {
+            k: json.dumps(v, ensure_ascii=False) for k, v in found.items() if v and isinstance(v, dict | list)
+        }
+        cli.record(found if cli.as_json else found | nested)
 
     @items.command(help="Publish one version from a file. `livegate deploy` does so for a whole pack.")
     def publish(cli: Session, file: options.File, project: options.Project = None) -> None:

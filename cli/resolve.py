@@ -21,7 +21,7 @@ runs = _recorded.app
 def resolve(
     cli: Session,
     agent: Annotated[
-        str | None, typer.Argument(metavar="[AGENT]", help="The agent's id.", autocompletion=options.AGENTS)
+        str | None, typer.Argument(metavar="AGENT", help="The agent's id.", autocompletion=options.AGENTS)
     ] = None,
     project: options.Project = None,
     segment: options.Segments = None,

@@ -133,7 +133,8 @@ def _show_change(cli: Session, change: "PromotionReply", *, would: bool, reach: 
         )
     else:
         cli.say("That covers everything inside it.")
-    if others := [each for each in own.values() if each.version == old]:
+    others = [each for each in own.values() if each.version == old]
+    if others and change.action == "rollback":
         names = ", ".join(cli.names.scope(each.scope) for each in others[:3])
         cli.say(
             Styled(

@@ -31,6 +31,7 @@ class Session:
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False
 
     def __post_init__(self) -> None:
+        self.warnings: list[str] = []
         self.quiet = self.as_json
         """Whether standard output is kept for a document, so that lines for people are left out."""
 
@@ -75,7 +76,8 @@ class Session:
 
     def warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
-            output.warn(self.names.within(warning))
+            self.warnings.append(self.names.within(warning))
+            output.warn(self.warnings[-1])
 
     def give(self, result: Any) -> None:
         """The command's result, for `--json`."""
@@ -109,16 +111,19 @@ class Session:
 
     def cell(self, key: str, value: Any) -> Piece:
         """A field for people, by what its key says that it is."""
+        key = key.rpartition(".")[2]
         if value is None or value == []:
             return "-"
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, list):
-            return ", ".join(str(self.cell(key, each)) for each in value)
+            return ", ".join(output.text_of(self.cell(key, each)) for each in value)
         if key.lower().endswith("scope") and isinstance(value, dict) and "kind" in value:
             return self.names.scope(value)
         if key in _PEOPLE and (isinstance(value, str) or (isinstance(value, dict) and "id" in value)):
             return self.names.who(value)
+        if key in ("grants", "deliveries", "filter") and isinstance(value, dict):
+            return " ".join(f"{_label(k)}={output.text_of(self.cell(k, v))}" for k, v in value.items())
         if not isinstance(value, str):
             return json.dumps(value, ensure_ascii=False)
         if key.endswith("At") and re.fullmatch(r"[0-9-]{10}T[0-9:.]+Z", value):
