@@ -21,7 +21,7 @@ def read(work: Work, who: Principal, only: events.Filter, *, after: int | None, 
         # Waiting for the log to reach that number would skip every event up to it.
         raise LivegateError(
             "bad-input",
-            f"after: the last event is number {last}, so {after} is from another tenant or from before a restore.",
+            f"after: the last event is {last}, so {after} is from another tenant, or before a restore.",
             last=last,
         )
     only = replace(only, project_ids=who.readable_projects, in_a_project=not who.is_tenant_admin)

@@ -1,19 +1,101 @@
-"""Delivers events to webhook endpoints and Slack."""
+"""Delivers events to webhook endpoints and Slack. Each listener has a lane, so a slow one delays no other."""
 
+import threading
+import time
 from collections.abc import Callable
+from typing import Protocol
 
+import structlog
+
+from livegate.core.retries import Outcome
+from livegate.services import delivering, reminders, webhooks
+from livegate.services.delivering import Attempt, Kind, Result
+from livegate.services.slack import posting
 from livegate.services.system import System
+from livegate.tasks.pump import Pump
 
-SWEEPS: list[Callable[[System], int]] = []
-SLOW_SWEEPS: list[Callable[[System], int]] = []
+SWEEPS: list[Callable[[System], int]] = [delivering.resend_deliveries, reminders.remind]
+SLOW_SWEEPS: list[Callable[[System], int]] = [delivering.give_up_deliveries, delivering.forget_deliveries]
+
+IDLE_SECONDS = 120
+# However many lanes are busy, promotions queue behind at most this many of them for the database.
+_TRANSACTIONS = 2
+
+log = structlog.get_logger()
+
+
+class Sender(Protocol):
+    def send(self, attempt: Attempt) -> Outcome: ...
+
+    def close(self) -> None: ...
+
+
+SENDERS: dict[Kind, Callable[[System], Sender]] = {"webhook": webhooks.Sender, "slack": posting.Sender}
 
 
 class Delivery:
     def __init__(self, system: System) -> None:
         self._system = system
+        self._lanes: dict[int, _Lane] = {}
+        self._turns = threading.Semaphore(_TRANSACTIONS)
+        self._stopping = False
 
     def wake(self) -> None:
-        pass
+        behind = True
+        while behind and not self._stopping:
+            behind = delivering.fan_out(self._system)
+            for key, kind in delivering.due_listeners(self._system):
+                if key not in self._lanes:
+                    self._lanes[key] = _Lane(self._system, key, kind, self._turns)
+                self._lanes[key].poke()
+        for key, lane in list(self._lanes.items()):
+            if time.monotonic() - lane.used_at > IDLE_SECONDS:
+                self._lanes.pop(key).stop(0)
 
     def stop(self, timeout: float) -> None:
-        pass
+        self._stopping = True
+        deadline, lanes = time.monotonic() + timeout, list(self._lanes.values())
+        for lane in lanes:
+            lane.draining = True
+        for lane in lanes:
+            lane.stop(max(deadline - time.monotonic(), 0))
+
+
+class _Lane:
+    def __init__(self, system: System, key: int, kind: Kind, turns: threading.Semaphore) -> None:
+        self._system, self._key, self._turns = system, key, turns
+        self._sender = SENDERS[kind](system)
+        self.used_at = time.monotonic()
+        self.draining = False
+        self._pump = Pump(
+            f"deliver-{key}",
+            claim=self._claim,
+            perform=self._perform,
+            record=self._record,
+            width=delivering.WIDTH[kind],
+        )
+
+    def poke(self) -> None:
+        self.used_at = time.monotonic()
+        self._pump.poke()
+
+    def stop(self, timeout: float) -> None:
+        self._pump.stop(timeout)
+        self._sender.close()
+
+    def _claim(self, limit: int) -> list[Attempt]:
+        self.used_at = time.monotonic()
+        with self._turns:
+            return [] if self.draining else delivering.lease(self._system, self._key, limit)
+
+    def _perform(self, attempt: Attempt) -> Result:
+        try:
+            return attempt, self._sender.send(attempt)
+        except Exception:
+            # It backs off like any other failure, and the attempts beside it are still recorded.
+            log.exception("a sender failed", delivery_id=attempt.delivery.id)
+            return attempt, Outcome(error="Livegate failed; its log has this delivery's id.")
+
+    def _record(self, results: list[Result]) -> None:
+        with self._turns:
+            delivering.record(self._system, self._key, results)

@@ -1,0 +1,1 @@
+"""Slack: connecting a workspace, posting approvals to it, and taking its clicks."""
