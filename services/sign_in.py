@@ -40,7 +40,7 @@ def with_link(system: System, code: str) -> str:
 
 
 def token_id(system: System, cookie: str) -> str:
-    """The token that a cookie stands for. It is read afresh each time, so signing out holds in every process."""
+    """The token that a cookie stands for. Read afresh each time, so signing out holds everywhere."""
     with system.db.peek() as tx:
         row = tx.first(sign_ins, digest=_digest(system, "cookie", cookie))
     if row is None or row.expires_at <= system.clock():

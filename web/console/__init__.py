@@ -2,6 +2,10 @@
 
 from fastapi import FastAPI
 
+from livegate.web.console import agents, door, policies, releasing, requests
+
 
 def install(app: FastAPI) -> None:
-    """Adds the console's routes."""
+    """Adds the console's routes. They are plain ones, which keeps them out of the OpenAPI document."""
+    for pages in (agents, requests, releasing, policies, door):
+        app.router.routes.extend(pages.ROUTES)

@@ -1,0 +1,109 @@
+"""What a change would do, and making it only if things still stand as they were shown."""
+
+from typing import Literal, NamedTuple
+
+from livegate.core import stacks
+from livegate.core.access import Principal
+from livegate.core.errors import LivegateError
+from livegate.core.promotions import Promotion
+from livegate.core.scopes import TENANT, Scope
+from livegate.core.state import ItemState
+from livegate.services import checks, finding, overview, policies, promotions, reverting
+from livegate.services.work import Work
+from livegate.store import overview as store
+from livegate.store import state
+from livegate.store.tables.directory import projects
+from livegate.store.tables.registry import items
+from livegate.wire.promotions import Promote, PromotionReply, RecallSpec, Rollback, ScopeChange, ScopeVersion
+from livegate.wire.registry import PolicyPublication, PolicyReply
+
+LISTED = 8
+
+Action = Literal["rollback", "unpin"]
+VERBS: dict[Action, str] = {"rollback": "roll back", "unpin": "unpin"}
+
+
+class Reach(NamedTuple):
+    moves: list[ScopeVersion]
+    """Every scope that would change, with the version that it gets now."""
+    stays: list[ScopeVersion]
+    """The first narrower scopes that keep their own. There are more if it is longer than `LISTED`."""
+
+
+class Reversal(NamedTuple):
+    before: str | None
+    after: str | None
+    source: Scope | None
+    """The scope whose live version it would get; None for Latest."""
+    missing_tools: list[str]
+    reach: Reach
+
+
+def reach(work: Work, who: Principal, agent: ItemState, scope: Scope, version: str | None) -> Reach:
+    """`checks.reach`, without reading every segment."""
+    visible = overview.visible_slots(who, agent)
+    narrower = store.narrower(work.tx, agent.key, visible, scope, limit=LISTED + 1)
+    rows = [] if scope.project_id else work.tx.all(projects, tenant_id=who.tenant_id)
+    wanted = [scope, *narrower, *(Scope(row.org_id, row.id) for row in rows)]
+    found = checks.reach(
+        work, who, overview.load(work, work.tx.one(items, key=agent.key), *wanted), scope, version
+    )
+    return Reach(found["would_move"], found["would_stay"])
+
+
+def ask(work: Work, who: Principal, agent_id: str, body: Promote, policy: str) -> Promotion:
+    """`policy` is the one that the page's verdict came from, or empty for none."""
+    request = promotions.ask(work, who, agent_id, body)
+    _require_as_shown("The policy that applies", str(request.policy or ""), policy)
+    return request
+
+
+def reversal(
+    work: Work, who: Principal, agent: ItemState, scope: Scope, action: Action, to_version: str | None
+) -> Reversal:
+    """Plans by the rules of `reverting.revert`, with no lock: looking at a page must hold nobody up."""
+    who.require_change(agent, scope, VERBS[action])
+    slot = stacks.roll_back(agent, scope, to_version) if action == "rollback" else stacks.unpin(agent, scope)
+    changed = agent.with_slots(slot)
+    live, after = changed.live_for(scope), changed.serving(scope)
+    tools = agent.versions[after].tools if after else {}
+    missing = state.load_runtime(work.tx, who.tenant_id, set(tools)).missing(tools, scope)
+    moved = reach(work, who, agent, scope, after)
+    return Reversal(agent.serving(scope), after, live[0] if live else None, list(missing), moved)
+
+
+def revert(work: Work, who: Principal, agent_id: str, body: ScopeChange, after: str) -> PromotionReply:
+    """`after` is the version that the page said runs would get."""
+    record = reverting.revert(work, who, agent_id, body)
+    if not isinstance(body, Rollback):
+        scope = finding.scope(work, who, body.scope)
+        agent = finding.item(work, who, "agent", agent_id, scope).state
+        _require_as_shown("The version that this scope would follow", agent.serving(scope) or "", after)
+    return record
+
+
+def footprint(work: Work, agent: ItemState, version: str) -> str:
+    return store.footprint(work.tx, agent.key, version)
+
+
+def recall(work: Work, who: Principal, agent_id: str, spec: RecallSpec, shown: str) -> None:
+    agent = finding.item(work, who, "agent", agent_id, lock=True).state
+    who.require_change(agent, TENANT, "recall")
+    _require_as_shown(f"Where {spec.version} is live", footprint(work, agent, spec.version), shown)
+    reverting.recall(work, who, agent_id, spec)
+
+
+def publish_policy(work: Work, who: Principal, body: PolicyPublication, replaces: str) -> PolicyReply:
+    """`replaces` is the policy and version that gated the scope on the page, or empty for none."""
+    who.require_tenant_admin("publish a policy")
+    scope = finding.scope(work, who, body.scope)
+    gate = finding.item(work, who, "agent", body.agent_id, scope, lock=True).state.gates.get(scope)
+    _require_as_shown("This scope's policy", str(gate.ref) if gate else "", replaces)
+    return policies.publish(work, who, body)
+
+
+def _require_as_shown(what: str, now: str, shown: str) -> None:
+    if now != shown:
+        raise LivegateError(
+            "promotion-superseded", f"{what} has changed since you opened the page. Nothing was changed."
+        )

@@ -1,0 +1,125 @@
+"""Bounded reads over live versions and history, for pages that must stay quick however much there is."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, case, func, or_, select, true
+
+from livegate.core.promotions import Promotion
+from livegate.core.scopes import Scope
+from livegate.store.columns import encode
+from livegate.store.promotions import IS_OPEN
+from livegate.store.state import place
+from livegate.store.tables.directory import projects
+from livegate.store.tables.registry import items, slots
+from livegate.store.tables.releases import promotions
+from livegate.store.tx import Paging, Row, Rows, Tx, one_of
+
+ATTEMPTS_SEARCHED = 2_000
+
+Condition = ColumnElement[bool]
+
+_s, _p = slots.c, promotions.c
+_IS_LIVE = _s.version.is_not(None)
+
+
+def seen(key: Any, project_id: Any, readable: Collection[str] | None, whole: Collection[int]) -> Condition:
+    """Rows at a wide scope or in a readable project, and every row of the agents in `whole`."""
+    if readable is None:
+        return true()
+    return or_(project_id.is_(None), one_of(project_id, readable), one_of(key, whole))
+
+
+def widest(tx: Tx, keys: Collection[int], visible: Condition, *, each: int) -> list[Row]:
+    """Each agent's first few live versions, from the widest scope down."""
+    rank = func.row_number().over(partition_by=_s.item_key, order_by=_s.position).label("rank")
+    ranked = select(_s.place, rank).where(one_of(_s.item_key, keys), _IS_LIVE, visible).subquery()
+    query = select(_s.item_key, _s.scope, _s.version).join(ranked, ranked.c.place == _s.place)
+    return tx.rows(query.where(ranked.c.rank <= each).order_by(ranked.c.rank))
+
+
+def live_counts(tx: Tx, keys: Collection[int], visible: Condition) -> list[Row]:
+    """How many scopes have each version of each agent."""
+    query = select(_s.item_key, _s.version, func.count().label("scopes"))
+    return tx.rows(
+        query.where(one_of(_s.item_key, keys), _IS_LIVE, visible).group_by(_s.item_key, _s.version)
+    )
+
+
+def open_counts(tx: Tx, keys: Collection[int], visible: Condition) -> dict[int, int]:
+    query = select(_p.agent_key, func.count()).where(one_of(_p.agent_key, keys), IS_OPEN, visible)
+    return dict(tx.rows(query.group_by(_p.agent_key)))
+
+
+def gates(tx: Tx, keys: Collection[int]) -> set[tuple[int, Scope]]:
+    query = select(items.c.agent_key, items.c.home).where(one_of(items.c.agent_key, keys), ~items.c.retired)
+    return {(key, scope) for key, scope in tx.rows(query)}
+
+
+def live_scopes(
+    tx: Tx, key: int, visible: Condition, paging: Paging, *, first: str | None, matching: Condition
+) -> Rows:
+    """Scopes with their own live version: the wide ones, then those in project `first`, then the rest."""
+    rank = case((_s.project_id.is_(None), 0), (_s.project_id == (first or ""), 1), else_=2).label("rank")
+    query = select(_s.scope, rank, _s.position).where(_s.item_key == key, _IS_LIVE, visible, matching)
+    return tx.page(query, paging, rank, _s.position)
+
+
+def mentions(tenant_id: str, readable: Collection[str] | None, text: str) -> Condition:
+    """Live versions whose number, segment path or project's name has this text. `key:value` works too."""
+    if not text:
+        return true()
+    named = select(projects.c.id).where(
+        projects.c.tenant_id == tenant_id,
+        projects.c.name.icontains(text, autoescape=True),
+        true() if readable is None else one_of(projects.c.id, readable),
+    )
+    # `position` is the scope as JSON. Its ids are cut out, or a search for "a" would find them all.
+    path = func.replace(_s.position, func.coalesce(_s.project_id, ""), "")
+    path = func.replace(func.replace(path, func.coalesce(_s.org_id, ""), ""), '","', ":")
+    return or_(_s.version == text, path.icontains(text, autoescape=True), _s.project_id.in_(named))
+
+
+def narrower(tx: Tx, key: int, visible: Condition, scope: Scope, *, limit: int) -> list[Scope]:
+    """The first scopes inside `scope` that have a live version of their own."""
+    query = select(_s.scope).where(_s.item_key == key, _IS_LIVE, visible, _s.place != place(key, scope))
+    if scope.project_id:
+        query = query.where(_s.project_id == scope.project_id)
+    elif scope.org_id:
+        query = query.where(_s.org_id == scope.org_id)
+    if scope.path:
+        query = query.where(func.substr(_s.position, 3, len(start := _path_start(scope))) == start)
+    return list(tx.run(query.order_by(_s.position).limit(limit)).scalars())
+
+
+def footprint(tx: Tx, key: int, version: str) -> str:
+    """Text that changes whenever the version goes live in a scope, or leaves one."""
+    query = select(func.count(), func.sum(_s.landed), func.sum(_s.reverted))
+    return "-".join(
+        str(part or 0) for part in tx.run(query.where(_s.item_key == key, _s.version == version)).one()
+    )
+
+
+def turned_down_before(tx: Tx, request: Promotion, *, limit: int) -> list[int]:
+    """Recent refused or rejected requests for this version, or to replace the same one in this scope."""
+    recent = (
+        select(_p.number, _p.status, _p.to_version, _p.place, _p.measured_against)
+        .where(_p.agent_key == request.agent_key, _p.number < request.number)
+        .order_by(_p.number.desc())
+        .limit(ATTEMPTS_SEARCHED)
+        .subquery()
+        .c
+    )
+    same_try = and_(
+        recent.place == place(request.agent_key, request.scope),
+        recent.measured_against == request.measured_against,
+    )
+    query = select(recent.number).where(
+        recent.status.in_(["refused", "rejected"]), or_(recent.to_version == request.to_version, same_try)
+    )
+    return list(tx.run(query.order_by(recent.number.desc()).limit(limit)).scalars())
+
+
+def _path_start(scope: Scope) -> str:
+    """How the JSON of every deeper path starts."""
+    return encode(scope).removesuffix("]]") + ","

@@ -1,0 +1,112 @@
+"""The pages that only read: home, an agent's live versions, history and versions, and a recorded run."""
+
+from typing import Any
+
+from livegate.core.errors import LivegateError
+from livegate.core.locks import pin_changes
+from livegate.core.promotions import OPEN
+from livegate.core.scopes import TENANT, Scope
+from livegate.core.state import ItemState
+from livegate.services import overview, promotions, resolving
+from livegate.store.tx import Paging
+from livegate.web.console.links import path_in
+from livegate.web.console.visits import Look, Shown, page
+from livegate.wire.scopes import WireScope, path_of
+
+
+def frame(look: Look, *scopes: Scope) -> dict[str, Any]:
+    """What the head of every page about one agent shows."""
+    agent = overview.agent_at(look.work, look.who, look.visit.param("agent"), *scopes)
+    return {"agent": agent, "may_ask": _may_ask_anywhere(look, agent)}
+
+
+def home(look: Look) -> Shown:
+    visit, work, who, _ = look
+    text = visit.query.get("q", "").strip()
+    agents, cursor = overview.agents(work, who, visit.paging(30), text)
+    browsing = bool(text or visit.query.get("cursor"))
+    waiting, more = ([], None) if browsing else overview.inbox(work, who, Paging(5))
+    shown = {"waiting": waiting[:5], "more_waiting": bool(more or waiting[5:]), "browsing": browsing}
+    return "home.html", {"agents": agents, "cursor": cursor, "text": text, **shown}
+
+
+def live(look: Look) -> Shown:
+    visit, work, who, names = look
+    head = frame(look)
+    asked = look.asked_scope(with_path=False)
+    project = asked if asked and asked.project_id else overview.usual_project(work, who, head["agent"])
+    try:
+        here, problem = project._replace(path=path_in(visit.query)), None
+    except LivegateError as error:
+        here, problem = project, error.message
+    agent = overview.agent_at(work, who, head["agent"].id, here)
+    text = visit.query.get("q", "").strip()
+    return "live.html", head | {
+        "agent": agent,
+        "here": here,
+        "problem": problem,
+        "projects": list(dict.fromkeys([*names.projects(), project])),
+        "text": text,
+        "tree": overview.tree(work, who, names, agent, here, visit.paging(40), text),
+        "scopes": overview.scopes_by_version(work, who, agent).total(),
+        "waiting": promotions.history(work, who, Paging(5), agent_id=agent.id, status=[s for s in OPEN if s]),
+        "recent": promotions.history(work, who, Paging(5), agent_id=agent.id),
+    }
+
+
+def history(look: Look) -> Shown:
+    visit, work, who, _ = look
+    head, scope, only_open = frame(look), look.asked_scope(), "open" in visit.query
+    found = promotions.history(
+        work,
+        who,
+        visit.paging(25),
+        agent_id=head["agent"].id,
+        scope=WireScope.of(scope) if scope else None,
+        status=[status for status in OPEN if status] if only_open else None,
+    )
+    return "history.html", head | {"history": found, "scope": scope, "only_open": only_open}
+
+
+def versions(look: Look) -> Shown:
+    visit, work, who, _ = look
+    head = frame(look)
+    agent: ItemState = head["agent"]
+    rows, cursor = overview.published(work, who, agent, visit.paging(25))
+    pins = {version.ordinal: version.pins for version in agent.versions.values()}
+    return "versions.html", head | {
+        "rows": rows,
+        "cursor": cursor,
+        "locks": {row.version: pin_changes(pins.get(row.ordinal - 1, {}), pins[row.ordinal]) for row in rows},
+        "scopes": overview.scopes_by_version(work, who, agent),
+        "may_recall": who.may_change(agent, TENANT),
+    }
+
+
+def run(look: Look) -> Shown:
+    visit, work, who, _ = look
+    run_id = (visit.request.path_params.get("run") or visit.query.get("id", "")).strip().lower()
+    if not run_id:
+        return "run.html", {"run": None, "run_id": ""}
+    found = resolving.get_run(work, who, run_id)
+    project = look.scope_of(WireScope(kind="project", project_id=found.project_id))
+    return "run.html", {
+        "run": found,
+        "run_id": run_id,
+        "here": project._replace(path=path_of(found.segments)),
+    }
+
+
+def _may_ask_anywhere(look: Look, agent: ItemState) -> bool:
+    scopes = [TENANT, *(Scope(None, project_id) for project_id in look.who.readable_projects or ())]
+    return any(look.who.may_change(agent, scope) for scope in scopes)
+
+
+ROUTES = [
+    page("", home),
+    page("/agents/{agent}", live),
+    page("/agents/{agent}/history", history),
+    page("/agents/{agent}/versions", versions),
+    page("/runs", run),
+    page("/runs/{run}", run),
+]

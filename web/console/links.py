@@ -1,0 +1,52 @@
+"""The console's addresses, and how a scope is spelled in them."""
+
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from starlette.datastructures import QueryParams
+
+from livegate.core.scopes import Path, Scope, make_path, parse_path
+from livegate.wire.checking import validate
+from livegate.wire.scopes import WireScope
+
+ROOT = "/console"
+
+
+def link(*steps: str, scope: Scope | None = None, **query: Any) -> str:
+    """A value that is None or empty is left out."""
+    if scope is not None:
+        query |= {"where": where(scope), "segment": [f"{key}:{value}" for key, value in scope.path]}
+    path = "/".join([ROOT, *(quote(step, safe="") for step in steps)])
+    given = urlencode({name: value for name, value in query.items() if value}, doseq=True, safe=":")
+    return f"{path}?{given}" if given else path
+
+
+def where(scope: Scope) -> str:
+    if scope.project_id:
+        return f"project:{scope.project_id}"
+    return f"org:{scope.org_id}" if scope.org_id else "tenant"
+
+
+def steps_in(query: QueryParams) -> list[tuple[str, str]]:
+    """The segment steps as they were given, right or wrong, for showing again."""
+    linked = [step.partition(":")[::2] for step in query.getlist("segment")]
+    typed = zip(query.getlist("key"), query.getlist("value"), strict=False)
+    return linked + [(key, value) for key, value in typed if key.strip() or value.strip()]
+
+
+def path_in(query: QueryParams) -> Path:
+    """A link's steps are exact. Typed ones lose their stray spaces, and keys their capitals."""
+    linked = parse_path(query.getlist("segment"))
+    typed = [(key.strip().lower(), value.strip()) for key, value in steps_in(query)[len(linked) :]]
+    return make_path([*linked, *typed])
+
+
+def scope_in(query: QueryParams, *, with_path: bool = True) -> WireScope | None:
+    kind, _, id_ = query.get("where", "").partition(":")
+    if not kind:
+        return None
+    path = [{"key": key, "value": value} for key, value in path_in(query)] if with_path else []
+    named = {"orgId" if kind == "org" else "projectId": id_ or None}
+    if kind == "project" and path:
+        return validate(WireScope, {"kind": "segment", "path": path, **named})
+    return validate(WireScope, {"kind": kind, "path": path or None, **named})

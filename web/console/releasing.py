@@ -1,0 +1,158 @@
+"""The pages that change what is live. Each first says what will happen, and its form holds to that."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from starlette.responses import Response
+
+from livegate.core import registry
+from livegate.core.errors import LivegateError
+from livegate.core.scopes import TENANT, Scope
+from livegate.core.state import ItemState
+from livegate.core.versions import descending, highest
+from livegate.services import checks, eval_runs, overview, previews, reverting
+from livegate.services.evidence import fetch
+from livegate.services.work import Work
+from livegate.web.console.agents import frame
+from livegate.web.console.links import link, scope_in
+from livegate.web.console.visits import Look, Shown, Visit, page, route
+from livegate.wire.checking import validate
+from livegate.wire.promotions import Promote, RecallSpec, Rollback, ScopeChange
+from livegate.wire.scopes import WireScope
+
+MOST_PLANNED = 100
+"""With more live versions than this, a recall's page counts scopes, and plans each one only when asked."""
+
+
+def places(look: Look, chosen: Scope) -> list[Scope]:
+    """The choices under "Where": the tenant, then orgs, then projects."""
+    projects = [*look.names.projects(), chosen._replace(path=())]
+    return list(dict.fromkeys([TENANT, *(Scope(each.org_id) for each in projects), *projects]))
+
+
+async def show_promote(visit: Visit) -> Response:
+    """A remote eval run is fetched between two readings, never inside one."""
+    fetches: checks.Fetches = {}
+    response = await visit.show(promote, fetches=fetches)
+    for remote in fetches:
+        fetches[remote] = await asyncio.to_thread(fetch, visit.site.system, remote)
+    return await visit.show(promote, fetches=fetches) if fetches else response
+
+
+def promote(look: Look, fetches: checks.Fetches) -> Shown:
+    visit, work, who, _ = look
+    head = frame(look)
+    agent: ItemState = head["agent"]
+    active = descending(each.version for each in agent.versions.values() if each.active)
+    version = visit.query.get("version") or highest(active)
+    if version is None:
+        raise registry.gone("agent", agent.id)
+    runs = eval_runs.finished_runs(work, who, agent.id, version)
+    # A run that is not listed belongs to the version that was chosen before, so the newest takes its place.
+    listed, wanted = [run.run_id for run in runs], visit.query.get("run")
+    upload = None if wanted == "none" else wanted if wanted in listed else next(iter(listed), None)
+    run_id = visit.query.get("source_run", "").strip() or upload
+    place = look.asked_scope(with_path=False) or _usual_scope(look, agent)
+    shown: dict[str, Any] = {
+        "version": version,
+        "active": active,
+        "runs": runs,
+        "upload": upload,
+        "place": place,
+    }
+    shown |= {"places": places(look, place), "run_id": run_id, "verdict": None, "problem": None}
+    try:
+        scope = look.asked_scope() or place
+        agent = overview.agent_at(work, who, agent.id, scope)
+        body = validate(Promote, {"scope": WireScope.of(scope), "version": version, "evalRunId": run_id})
+        verdict = checks.assess(work, who, agent.id, body, fetches, with_reach=False)
+        reach = previews.reach(work, who, agent, scope, version)
+        shown |= {"verdict": verdict, "agent": agent, "scope": scope, "reach": reach}
+    except LivegateError as error:
+        shown["problem"] = error.message
+    return "promote.html", head | shown
+
+
+def ask(visit: Visit, work: Work) -> str:
+    named = {"version": visit.query.get("version"), "evalRunId": visit.typed("evalRunId")}
+    body = validate(Promote, _change(visit) | named)
+    request = previews.ask(work, visit.who, visit.param("agent"), body, visit.form.get("policy", ""))
+    return link("agents", request.agent_id, "requests", request.id)
+
+
+def reversal(look: Look, action: previews.Action) -> Shown:
+    visit, work, who, _ = look
+    scope = look.asked_scope() or TENANT
+    head = frame(look, scope)
+    agent: ItemState = head["agent"]
+    plan = previews.reversal(work, who, agent, scope, action, visit.query.get("to") or None)
+    earlier = dict.fromkeys(filter(agent.is_active, reversed(agent.slot(scope).stack)))
+    choices = [version for version in earlier if version != plan.before]
+    return "revert.html", head | {"action": action, "scope": scope, "plan": plan, "choices": choices}
+
+
+def revert(visit: Visit, work: Work, action: previews.Action) -> str:
+    after = visit.form.get("after", "")
+    body = (
+        validate(Rollback, _change(visit) | {"toVersion": after})
+        if action == "rollback"
+        else validate(ScopeChange, _change(visit))
+    )
+    record = previews.revert(work, visit.who, visit.param("agent"), body, after)
+    return link("agents", record.agent_id, "requests", record.id)
+
+
+async def show_recall(visit: Visit) -> Response:
+    system, who, agent_id = visit.site.system, visit.who, visit.param("agent")
+    spec = validate(RecallSpec, {"version": visit.query.get("version"), "dryRun": True})
+
+    def plan() -> dict[str, Any]:
+        with system.read() as work:
+            agent = overview.agent_at(work, who, agent_id)
+            who.require_change(agent, TENANT, "recall")
+            if spec.version not in agent.versions:
+                raise registry.not_found("agent", agent_id, spec.version)
+            counts, footprint = (
+                overview.scopes_by_version(work, who, agent),
+                previews.footprint(work, agent, spec.version),
+            )
+        shown = {"version": spec.version, "scopes": counts[spec.version], "footprint": footprint}
+        shown |= {"plan": None, "done": False, "most": MOST_PLANNED}
+        if counts.total() > MOST_PLANNED and "plan" not in visit.query:
+            return shown
+        with system.write() as work:
+            found = reverting.recall(work, who, agent_id, spec)
+        done = agent.versions[spec.version].recalled and not found.moved and not found.superseded
+        return shown | {"plan": found, "done": done}
+
+    shown = await asyncio.to_thread(plan)
+    return await visit.show(lambda look: ("recall.html", frame(look) | shown))
+
+
+def recall(visit: Visit, work: Work) -> str:
+    spec = validate(RecallSpec, {"version": visit.query.get("version"), "reason": visit.typed("reason")})
+    previews.recall(work, visit.who, visit.param("agent"), spec, visit.form.get("footprint", ""))
+    return link("agents", visit.param("agent"), "recall", version=spec.version, plan="1")
+
+
+def _change(visit: Visit) -> dict[str, Any]:
+    expected = visit.form.get("expectedVersion") or None
+    return {"scope": scope_in(visit.query), "reason": visit.typed("reason"), "expectedVersion": expected}
+
+
+def _usual_scope(look: Look, agent: ItemState) -> Scope:
+    """The scope that decides what runs in the agent's usual project get, if the caller may change that."""
+    project = overview.usual_project(look.work, look.who, agent)
+    live = overview.agent_at(look.work, look.who, agent.id, project).live_for(project)
+    return live[0] if live and look.who.may_change(agent, live[0]) else project
+
+
+ROUTES = [
+    route("/agents/{agent}/promote", show_promote, ask),
+    route("/agents/{agent}/recall", show_recall, recall),
+    *(
+        page(f"/agents/{{agent}}/{action}", partial(reversal, action=action), partial(revert, action=action))
+        for action in previews.VERBS
+    ),
+]

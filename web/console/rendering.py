@@ -1,0 +1,61 @@
+"""Templates and static files. Jinja2 is loaded with the first page, so it costs start-up nothing."""
+
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from livegate.core import limits
+from livegate.core.approvals import can_review
+from livegate.core.checks import counted
+from livegate.core.policy_text import describe_approval
+from livegate.services.previews import LISTED
+from livegate.web.console import charts, diffs, links, wording
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+def render(template: str, /, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+@cache
+def asset(name: str) -> bytes:
+    return (files("livegate.web.console") / "static" / name).read_bytes()
+
+
+@cache
+def _asset_link(name: str) -> str:
+    return links.link("static", name, v=hashlib.sha256(asset(name)).hexdigest()[:12])
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("livegate.web.console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        asset=_asset_link,
+        link=links.link,
+        links=links,
+        words=wording,
+        limits=limits,
+        counted=counted,
+        describe_approval=describe_approval,
+        readings=charts.readings,
+        compare=diffs.compare,
+        can_review=can_review,
+        listed=LISTED,
+    )
+    environment.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
+    return environment

@@ -1,0 +1,226 @@
+"""A visit: a request from someone who is signed in, which shows a page or acts on a form."""
+
+import asyncio
+import hmac
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+import structlog
+from starlette.datastructures import QueryParams
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from livegate.core.access import Principal
+from livegate.core.errors import LivegateError
+from livegate.core.scopes import Scope
+from livegate.services import finding, sign_in
+from livegate.services.idempotency import Answer, Key, once
+from livegate.services.names import Names
+from livegate.services.work import Work
+from livegate.store.tx import Paging
+from livegate.web.calls import Site, read_body
+from livegate.web.console.links import ROOT, link, scope_in
+from livegate.web.console.rendering import render
+from livegate.web.edge import unescape_params
+from livegate.wire.checking import check_json
+from livegate.wire.errors import STATUS
+from livegate.wire.scopes import WireScope
+
+T = TypeVar("T")
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+COOKIE = "livegate_console"
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Visit:
+    request: Request
+    site: Site
+    who: Principal
+    proof: str
+    form: QueryParams = field(default_factory=QueryParams)
+    refusal: LivegateError | None = None
+    """Why the form that was sent did nothing. Its page is shown again, as things now stand."""
+
+    @property
+    def query(self) -> QueryParams:
+        return self.request.query_params
+
+    def param(self, name: str) -> str:
+        return str(self.request.path_params[name])
+
+    def paging(self, limit: int) -> Paging:
+        return Paging(limit, self.query.get("cursor") or None)
+
+    def typed(self, name: str) -> str | None:
+        return self.form.get(name, "").replace("\r\n", "\n").strip() or None
+
+    async def reading(self, read: Callable[[Work], T]) -> T:
+        def run() -> T:
+            with self.site.system.read() as work:
+                return read(work)
+
+        return await asyncio.to_thread(run)
+
+    async def show(self, view: "View", **more: Any) -> Response:
+        """Reads and renders one moment of the database."""
+
+        def run(work: Work) -> str:
+            look = Look(self, work, self.who, Names(work, self.who))
+            template, context = view(look, **more)
+            shared = {"names": look.names, "now": work.now, "scope_of": look.scope_of}
+            return render(template, **self.context(), **shared, **context)
+
+        return HTMLResponse(await self.reading(run), _status(self.refusal) if self.refusal else 200)
+
+    def context(self) -> dict[str, Any]:
+        return {"visit": self, "who": self.who, "nonce": secrets.token_hex(8)}
+
+    async def act(self, action: "Action") -> Response:
+        """Each showing of a form has its own nonce, so sending it twice acts once."""
+        sent = (self.request.scope["path"], str(self.query), str(self.form))
+        key = Key.of(self.who.tenant_id, str(self.who.actor), *sent)
+
+        def run() -> Answer:
+            with self.site.system.write() as work:
+                return once(work, key, lambda: Answer(303, action(self, work)))
+
+        return RedirectResponse((await asyncio.to_thread(run)).text, 303)
+
+
+class Look(NamedTuple):
+    """A visit, inside the transaction that its page is read in."""
+
+    visit: Visit
+    work: Work
+    who: Principal
+    names: Names
+
+    def scope_of(self, given: WireScope) -> Scope:
+        return finding.scope(self.work, self.who, given)
+
+    def asked_scope(self, *, with_path: bool = True) -> Scope | None:
+        given = scope_in(self.visit.query, with_path=with_path)
+        return self.scope_of(given) if given else None
+
+
+Shown = tuple[str, dict[str, Any]]
+"""A template's name, and what it shows."""
+View = Callable[..., Shown]
+Action = Callable[[Visit, Work], str]
+"""Makes a change, and gives the address to go to."""
+Handler = Callable[[Visit], Awaitable[Response]]
+
+
+def page(path: str, view: View, action: Action | None = None) -> Route:
+    return route(path, lambda visit: visit.show(view), action)
+
+
+def route(path: str, show: Handler, action: Action | None = None) -> Route:
+    async def endpoint(request: Request) -> Response:
+        visit = await admit(request)
+        if action and request.method == "POST":
+            try:
+                return await visit.act(action)
+            except LivegateError as refusal:
+                visit.refusal = refusal
+        try:
+            return await show(visit)
+        except LivegateError as error:
+            raise visit.refusal or error from None
+
+    return open_route(ROOT + path, endpoint, ["GET", "POST"] if action else ["GET"])
+
+
+def open_route(path: str, endpoint: Endpoint, methods: list[str]) -> Route:
+    """Gives every answer the security headers, and every refusal a page."""
+
+    async def guarded(request: Request) -> Response:
+        try:
+            response = await endpoint(request)
+        except ClientDisconnect:
+            raise
+        except Exception as error:
+            response = await asyncio.to_thread(_explain, request, error)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    return Route(path, guarded, methods=methods)
+
+
+async def admit(request: Request) -> Visit:
+    site, cookie = Site.of(request), request.cookies.get(COOKIE)
+    if not cookie:
+        raise LivegateError("auth-missing", "Sign in first.")
+    who = await site.cache.holder(id=await asyncio.to_thread(sign_in.token_id, site.system, cookie))
+    unescape_params(request.scope)
+    request.state.visit = visit = Visit(request, site, who, sign_in.form_proof(site.system, cookie))
+    if request.method == "POST":
+        visit.form = await read_form(request)
+        if not hmac.compare_digest(visit.form.get("proof", "").encode(), visit.proof.encode()):
+            raise LivegateError(
+                "permission-denied", "That form is not from this sign-in. Open its page again, and resend it."
+            )
+    return visit
+
+
+async def read_form(request: Request) -> QueryParams:
+    """Refuses a form that the browser says came from anywhere else. That alone protects signing in."""
+    origin, ours = (
+        request.headers.get("origin"),
+        {request.url.netloc, urlsplit(Site.of(request).base_url(request)).netloc},
+    )
+    if fetched_from := request.headers.get("sec-fetch-site"):
+        foreign = fetched_from not in ("same-origin", "none")
+    else:
+        foreign = origin is not None and origin.partition("://")[2] not in ours
+    if foreign:
+        raise LivegateError("permission-denied", "That form was sent from another site, so it was ignored.")
+    form = QueryParams(await read_body(request))
+    check_json(dict(form))
+    return form
+
+
+def _status(error: LivegateError) -> int:
+    return STATUS.get(error.code, 500)
+
+
+def _explain(request: Request, failure: Exception) -> Response:
+    if isinstance(failure, LivegateError):
+        error = failure
+    else:
+        request_id = request.scope["request_id"]
+        log.error("a page failed", request_id=request_id, exc_info=failure)
+        error = LivegateError(
+            "internal-server-error", f"Livegate failed. Its log has this under {request_id}."
+        )
+    if _status(error) == 401:
+        back = request.scope["raw_path"].decode("latin-1") + (
+            f"?{request.url.query}" if request.url.query else ""
+        )
+        unsent = "1" if request.method == "POST" else None
+        return RedirectResponse(link("sign-in", next=back if back != ROOT else None, unsent=unsent), 303)
+    visit: Visit | None = getattr(request.state, "visit", None)
+    message = error.message
+    if visit and _status(error) < 500:
+        with visit.site.system.read() as work:
+            message = Names(work, visit.who).in_text(message)
+    context = visit.context() if visit else {"who": None}
+    return HTMLResponse(
+        render("error.html", status=_status(error), message=message, **context), _status(error)
+    )
