@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import func, select
 
 from livegate.core.access import Principal
-from livegate.services.promotions import _visible
+from livegate.services.promotions import visible
 from livegate.services.work import Work
-from livegate.store import promotions
+from livegate.store import deliveries, promotions
 from livegate.store.tables.journal import heartbeats
 from livegate.store.tables.releases import promotions as rows
 from livegate.wire.status import Problem, StatusReply, Waiting
@@ -36,7 +36,7 @@ def status(work: Work, who: Principal | None) -> StatusReply:
     """As far as `who` can see. None stands for the operator, who sees every tenant."""
     seen = {row.name: row.seen_at for row in work.tx.all(heartbeats)}
     readable = who.readable_projects if who else None
-    query = _OPEN.where(_visible(who, readable)) if who and readable is not None else _OPEN
+    query = _OPEN.where(visible(who, readable)) if who and readable is not None else _OPEN
     groups = [row for row in work.tx.rows(query) if who is None or row.tenant_id == who.tenant_id]
 
     def waiting(status: str) -> Waiting:
@@ -55,6 +55,9 @@ def status(work: Work, who: Principal | None) -> StatusReply:
         queued=waiting("queued"),
         awaiting_eval=waiting("awaiting-eval"),
         pending_approval=waiting("pending-approval"),
+        failed_deliveries=deliveries.counts(work.tx, who.tenant_id if who else None).failed
+        if who is None or who.is_tenant_admin
+        else None,
     )
     problems = list(_problems(reply, timedelta(seconds=work.system.settings.sweep_seconds)))
     return reply.model_copy(update={"ok": not problems, "problems": problems})
@@ -93,6 +96,12 @@ def _problems(state: StatusReply, sweep_interval: timedelta) -> Iterator[Problem
         )
     if waited := overdue(state.pending_approval, APPROVAL_LIMIT):
         yield Problem(code="approval-overdue", message=f"A request asked {waited} ago still needs approval.")
+    if state.failed_deliveries:
+        yield Problem(
+            code="deliveries-failed",
+            message=f"Deliveries that were given up on: {state.failed_deliveries:,}. "
+            "Fix their receiver, then redeliver them.",
+        )
 
 
 def _in_words(span: timedelta) -> str:

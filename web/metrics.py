@@ -66,4 +66,9 @@ class _Figures:
                 f"When {what}; 0 if never.",
                 moment.timestamp() if moment else 0,
             )
+        yield GaugeMetricFamily(
+            "livegate_failed_deliveries",
+            "Deliveries given up on, and not redelivered.",
+            state.failed_deliveries,
+        )
         yield GaugeMetricFamily("livegate_problems", "Problems that /v1/status names.", len(state.problems))

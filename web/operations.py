@@ -1,6 +1,7 @@
 """What operators and their platforms ask of a web process."""
 
 import asyncio
+import hmac
 
 from fastapi import APIRouter
 from starlette.requests import Request
@@ -41,16 +42,19 @@ async def ready(request: Request) -> Alive:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
-    """Prometheus metrics, for a tenant admin."""
+    """Prometheus metrics: every tenant's for LIVEGATE_METRICS_TOKEN, or a tenant admin's own."""
     from prometheus_client import CONTENT_TYPE_LATEST
 
     from livegate.web.metrics import scrape
 
-    who = await authenticate(request)
-    who.require_tenant_admin("read metrics")
-    return Response(
-        await asyncio.to_thread(scrape, Site.of(request).system, who), media_type=CONTENT_TYPE_LATEST
-    )
+    system, who = Site.of(request).system, None
+    operator, given = system.settings.metrics_token, request.headers.get("authorization", "")
+    if not (
+        operator and hmac.compare_digest(given.encode(), f"Bearer {operator.get_secret_value()}".encode())
+    ):
+        who = await authenticate(request)
+        who.require_tenant_admin("read metrics")
+    return Response(await asyncio.to_thread(scrape, system, who), media_type=CONTENT_TYPE_LATEST)
 
 
 @_api.get("/status", response_model=StatusReply)

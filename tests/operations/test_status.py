@@ -2,6 +2,7 @@
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from pydantic import SecretStr
 
 from livegate.services import status, sweeps, tallies, tenants
 from livegate.tasks import schedule
@@ -120,3 +121,14 @@ def test_health_and_readiness_need_no_token_but_metrics_do(api):
         assert api.http.get(path).json() == {"ok": True}
     assert api.http.get("/metrics").status_code == 401
     api.person().get("/metrics", error="permission-denied")
+
+
+def test_the_metrics_token_reads_every_tenant_and_nothing_else(api, world):
+    world.configure(metrics_token=SecretStr("a-token-for-prometheus"))
+    for admin in (api, api.using(tenants.found(world.system, "other").token)):
+        admin.publish("1.0.0")
+        admin.ask("1.0.0")
+    scraper = api.using("a-token-for-prometheus")
+    assert metrics(scraper)["open_requests:queued"] == metrics(scraper)["requests_total"] == 2
+    scraper.get("/v1/status", error="auth-missing")
+    api.using("a-token-for-prometheuS").get("/metrics", error="auth-missing")
