@@ -1,7 +1,7 @@
 """A resolver's copy of the server's state. News makes a new copy, so readers need no lock."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -58,10 +58,14 @@ class _Agent:
         return self._state
 
     def take_over(self, old: "_Agent") -> None:
-        if self.sent.definitions is not None:
-            self.sent.definitions = (old.sent.definitions or {}) | self.sent.definitions
+        """Adds all that the server did not send again."""
+        sent = self.sent
         if old._state:  # It is in use, so no caller should have to wait while its scopes are indexed.
-            self.state.live_for(TENANT)
+            self._state = replace(self.state, slots=old._state.with_slots(*self.state.slots).slots)
+            self._state.live_for(TENANT)
+        sent.live = [each for each in (dict(old.sent.live) | dict(sent.live)).items() if each[1]]
+        if sent.definitions is not None:
+            sent.definitions = (old.sent.definitions or {}) | sent.definitions
 
     def answer(self, chosen: Resolution) -> Resolved:
         if (answer := self._answers.get(chosen)) is None:

@@ -1,13 +1,15 @@
 """What a resolver loads. Reading is apart from rights, so that one read serves every token that waits."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, NamedTuple, Self
 
 from livegate.core.access import Principal
 from livegate.core.scopes import Scope
 from livegate.core.state import ItemState, Shipment
+from livegate.services import finding
 from livegate.services.work import Work
 from livegate.store import events, state
 from livegate.store import snapshots as store
@@ -17,17 +19,22 @@ from livegate.store.tables.directory import projects
 from livegate.store.tables.registry import items
 from livegate.store.tx import Row
 from livegate.wire.events import CATALOGUE
-from livegate.wire.scopes import WireScope
+from livegate.wire.scopes import WireScope, path_of
 from livegate.wire.snapshots import Snapshot, SnapshotAgent, SnapshotProject, SnapshotVersion
 
 CURSOR = r"^[0-9]{1,18}\.[0-9a-f]{16}\.[0-9a-f]{16}$"
 
 _MOST_EVENTS = 20_000
-_NO_NEWS = [
+_MOVES = {"promotion.promoted", "live.rolled-back", "live.unpinned"}
+_ARRIVALS = {"version.published", "version.reinstated"}
+_DEPLOYS = {"deployment.created", "deployment.retired"}
+_NEWS = {*_MOVES, *_ARRIVALS, *_DEPLOYS, "version.unregistered", "version.recalled", "project.created"}
+# An event that is in neither set, such as one from a newer release, makes resolvers load everything again.
+_NO_NEWS = {
     name
     for name, kind in CATALOGUE.items()
-    if (kind.reloads in ("nothing", "rights") or name.startswith("policy.")) and name != "project.created"
-]
+    if kind.reloads in ("nothing", "rights") or name.startswith(("policy.", "pin."))
+} - _NEWS
 _HOME, _ELSEWHERE = "home", "elsewhere"
 
 
@@ -51,17 +58,25 @@ class Cursor(NamedTuple):
         return f"{self.position.number}.{self.position.digest}.{self.view}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Agent:
+    state: ItemState
+    live: Mapping[Scope, str | None]
+    """Every live version, or just the scopes that changed."""
+    live_in: Collection[Scope]
+    definitions: dict[str, Any]
+    deployed_in: Collection[Scope] = ()
+    """The projects where a deployment of it was made or retired."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Reading:
     """Agents as they stood at one event. Says nothing of rights."""
 
     position: Position
     whole: bool = False
     projects: list[Row] | None = None
-    agents: list[ItemState] = field(default_factory=list)
-    definitions: dict[int, dict[str, Any]] = field(default_factory=dict)
-    left: dict[str, set[Scope]] = field(default_factory=dict)
-    """The scopes that each agent may have left. Only those who can read there may hear that it is gone."""
+    agents: Sequence[_Agent] = ()
 
 
 def view_of(who: Principal) -> str:
@@ -71,56 +86,34 @@ def view_of(who: Principal) -> str:
 
 
 def read_whole(work: Work, who: Principal) -> Reading:
-    agents = list(state.load(work.tx, store.agents_near(work.tx, who)).values())
+    found = state.load(work.tx, store.agents_near(work.tx, who))
+    definitions = store.definitions(work.tx, [key for key, agent in found.items() if who.reads(agent)])
     return Reading(
         position=_position(work, who.tenant_id, events.last_number(work.tx, who.tenant_id)),
         whole=True,
         projects=work.tx.all(projects, tenant_id=who.tenant_id),
-        agents=agents,
-        definitions=store.definitions(work.tx, [agent.key for agent in agents if who.reads(agent)]),
+        agents=[
+            _Agent(state=agent, live=agent.live, live_in=agent.live, definitions=definitions.get(key, {}))
+            for key, agent in found.items()
+        ],
     )
 
 
 def read_changes(work: Work, tenant_id: str, after: Position) -> Reading | None:
     """What changed after an event, or None if everything must be read again."""
-    tx, last = work.tx, events.last_number(work.tx, tenant_id)
+    last = events.last_number(work.tx, tenant_id)
     if not 0 <= last - after.number <= _MOST_EVENTS or _position(work, tenant_id, after.number) != after:
         return None
     if last == after.number:
         return Reading(position=after)
-    arrived: dict[str, set[str]] = defaultdict(set)
-    left: dict[str, set[Scope]] = defaultdict(set)
-    changed, deployment_ids, new_project = set(), set(), False
-    for type, kind, item_id, subject_id, data in store.events_after(
-        tx, tenant_id, after.number, but=_NO_NEWS
-    ):
-        if type in ("deployment.created", "deployment.retired"):
-            deployment_ids.add(subject_id)
-        elif type == "project.created":
-            new_project = True
-        elif type not in CATALOGUE or CATALOGUE[type].reloads != "item":
-            return None
-        elif kind == "agent":
-            changed.add(item_id)
-            if type in ("version.published", "version.reinstated"):
-                arrived[item_id].add(data["version"])
-            elif type == "live.unpinned":
-                scope = WireScope.model_validate(data["scope"])
-                left[item_id].add(Scope(scope.org_id, scope.project_id))
-    shipped = set()
-    for agent_id, project_id in store.shipped_agents(tx, deployment_ids):
-        shipped.add(agent_id)
-        left[agent_id].add(Scope(project_id=project_id))
-    rows = tx.all(items, tenant_id=tenant_id, kind="agent", id=changed | shipped)
-    numbers = {number for each in arrived.values() for number in each}
+    since = store.events_after(work.tx, tenant_id, after.number, but=_NO_NEWS)
+    if any(event.type not in _NEWS for event in since):
+        return None
+    new_project = any(event.type == "project.created" for event in since)
     return Reading(
         position=_position(work, tenant_id, last),
-        projects=tx.all(projects, tenant_id=tenant_id) if new_project else None,
-        agents=list(state.load(tx, rows).values()),
-        # A definition never changes, so it is sent once. But a deploy can open all of them to a new project.
-        definitions=store.definitions(tx, [row.key for row in rows if row.id in arrived], numbers)
-        | store.definitions(tx, [row.key for row in rows if row.id in shipped]),
-        left=dict(left),
+        projects=work.tx.all(projects, tenant_id=tenant_id) if new_project else None,
+        agents=_changed_agents(work, tenant_id, since),
     )
 
 
@@ -128,11 +121,11 @@ def shown_to(who: Principal, reading: Reading) -> Snapshot:
     """Touches no database. It depends on nothing about `who` but `view_of`."""
     agents, gone = [], []
     for agent in reading.agents:
-        live = [(scope, version) for scope, version in agent.live.items() if who.reads_within(scope)]
-        if live or who.reads(agent):
-            agents.append(_agent(who, agent, live, reading.definitions.get(agent.key, {})))
-        elif any(map(who.reads_within, reading.left.get(agent.id, ()))):
-            gone.append(agent.id)
+        if who.reads(agent.state) or any(map(who.reads_within, agent.live_in)):
+            agents.append(_shown(who, agent))
+        # That it is gone is told only to those who could see it where it was.
+        elif any(map(who.reads_within, [*agent.live, *agent.deployed_in])):
+            gone.append(agent.state.id)
     return Snapshot(
         cursor=str(Cursor(reading.position, view_of(who))),
         whole=reading.whole,
@@ -142,9 +135,40 @@ def shown_to(who: Principal, reading: Reading) -> Snapshot:
     )
 
 
-def _agent(
-    who: Principal, agent: ItemState, live: list[tuple[Scope, str]], definitions: dict[str, Any]
-) -> SnapshotAgent:
+def _changed_agents(work: Work, tenant_id: str, since: list[Row]) -> list[_Agent]:
+    """Of an agent's scopes, which may be ten thousand, it reads only those that the events name."""
+    tx = work.tx
+    moved: dict[str, set[Scope]] = {}
+    arrived: dict[str, set[str]] = defaultdict(set)
+    for event in since:
+        if event.item_kind == "agent":
+            scopes = moved.setdefault(event.item_id, set())
+            if event.type in _MOVES:
+                scopes.add(_scope(work, tenant_id, WireScope.model_validate(event.data["scope"])))
+            elif event.type in _ARRIVALS:
+                arrived[event.item_id].add(event.data["version"])
+    deployed = store.shipped_agents(tx, [event.subject_id for event in since if event.type in _DEPLOYS])
+    rows = tx.all(items, tenant_id=tenant_id, kind="agent", id={*moved, *deployed})
+    found = state.load(tx, rows, {row.key: moved.get(row.id, ()) for row in rows})
+    live_in = store.live_in(tx, list(found))
+    # A definition never changes, so it is sent once. But a deploy can open all of them to a new project.
+    numbers = {number for each in arrived.values() for number in each}
+    definitions = store.definitions(tx, [row.key for row in rows if row.id in arrived], numbers)
+    definitions |= store.definitions(tx, [row.key for row in rows if row.id in deployed])
+    return [
+        _Agent(
+            state=agent,
+            live={scope: agent.live.get(scope) for scope in moved.get(agent.id, ())},
+            live_in=live_in[key],
+            definitions=definitions.get(key, {}),
+            deployed_in=deployed.get(agent.id, ()),
+        )
+        for key, agent in found.items()
+    ]
+
+
+def _shown(who: Principal, read: _Agent) -> SnapshotAgent:
+    agent = read.state
     shipments = [each for each in agent.shipments if who.role_in(each.project_id)]
     home = agent.home
     if not who.reads_within(home):
@@ -159,10 +183,15 @@ def _agent(
         id=agent.id,
         home=home,
         versions=[SnapshotVersion.model_validate(version) for version in agent.versions.values()],
-        live=live,
+        live=[(scope, version) for scope, version in read.live.items() if who.reads_within(scope)],
         shipments=shipments,
-        definitions=definitions if who.reads(agent) else None,
+        definitions=read.definitions if who.reads(agent) else None,
     )
+
+
+def _scope(work: Work, tenant_id: str, named: WireScope) -> Scope:
+    project = finding.known_project(work, tenant_id, named.project_id) if named.project_id else None
+    return project._replace(path=path_of(named.path)) if project else Scope(named.org_id)
 
 
 def _project(row: Row) -> SnapshotProject:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import bindparam, exists, or_, select
 
 from livegate.core.access import Principal
+from livegate.core.scopes import Scope
 from livegate.store.registry import in_projects
 from livegate.store.tables.journal import events
 from livegate.store.tables.registry import deployments, items, shipments, slots, versions
@@ -22,6 +23,11 @@ _SHIPPED = (
     .select_from(deployments.join(shipments).join(items, items.c.key == shipments.c.item_key))
     .where(one_of(deployments.c.id, "ids"), items.c.kind == "agent")
 )
+_LIVE_IN = (
+    select(slots.c.item_key, slots.c.org_id, slots.c.project_id)
+    .where(one_of(slots.c.item_key, "keys"), slots.c.version.is_not(None))
+    .distinct()
+)
 _DEFINITIONS = select(versions.c.item_key, versions.c.version, versions.c.definition).where(
     one_of(versions.c.item_key, "keys"), versions.c.unregistered_at.is_(None)
 )
@@ -32,9 +38,12 @@ def events_after(tx: Tx, tenant_id: str, number: int, *, but: Collection[str]) -
     return tx.rows(_EVENTS, tenant=tenant_id, after=number, but=but)
 
 
-def shipped_agents(tx: Tx, deployment_ids: Collection[str]) -> list[Row]:
-    """The id of each agent in these deployments, with the project that it went to."""
-    return tx.rows(_SHIPPED, ids=deployment_ids) if deployment_ids else []
+def shipped_agents(tx: Tx, deployment_ids: Collection[str]) -> dict[str, set[Scope]]:
+    """The id of each agent in these deployments, with the projects that it went to."""
+    found: dict[str, set[Scope]] = defaultdict(set)
+    for agent_id, project_id in tx.rows(_SHIPPED, ids=deployment_ids) if deployment_ids else []:
+        found[agent_id].add(Scope(project_id=project_id))
+    return dict(found)
 
 
 def agents_near(tx: Tx, who: Principal) -> list[Row]:
@@ -48,6 +57,14 @@ def agents_near(tx: Tx, who: Principal) -> list[Row]:
         )
         query = query.where(or_(in_projects(readable), live_near))
     return tx.rows(query)
+
+
+def live_in(tx: Tx, keys: Collection[int]) -> dict[int, set[Scope]]:
+    """Where each item has a live version. A segment counts as its project."""
+    found: dict[int, set[Scope]] = {key: set() for key in keys}
+    for key, org_id, project_id in tx.rows(_LIVE_IN, keys=keys) if keys else []:
+        found[key].add(Scope(org_id, project_id))
+    return found
 
 
 def definitions(

@@ -25,7 +25,9 @@ class SnapshotAgent(Reply):
     id: str
     home: Scope
     versions: list[SnapshotVersion]
-    live: list[tuple[Scope, str]]
+    live: list[tuple[Scope, str | None]] = Field(
+        description="Unless `whole`, only the scopes that changed; null where one was unpinned."
+    )
     shipments: list[Shipment]
     definitions: dict[str, dict[str, Any]] | None = Field(
         default=None,
@@ -37,7 +39,9 @@ class SnapshotAgent(Reply):
             id=self.id,
             home=self.home,
             versions={each.version: Version(**vars(each)) for each in self.versions},
-            slots=tuple(Slot(scope=scope, stack=(version,)) for scope, version in self.live),
+            slots=tuple(
+                Slot(scope=scope, stack=(version,) if version else ()) for scope, version in self.live
+            ),
             shipments=tuple(self.shipments),
             orders=orders,
         )

@@ -73,6 +73,16 @@ def test_only_the_agents_that_changed_are_sent_and_each_definition_once(api):
     api.get("/v1/snapshot", after="yesterday", error="bad-input")
 
 
+def test_only_the_scopes_that_changed_are_sent(api):
+    project = api.default_project
+    api.publish("1.0.0")
+    for company in ("north", "south", "east"):
+        api.promote("1.0.0", in_project(project, company=company))
+    before = snapshot(api)
+    api.change("unpin", in_project(project, company="south"))
+    assert snapshot(api, before)["agents"][0]["live"] == [[[None, project, [["company", "south"]]], None]]
+
+
 @only_on("sqlite")
 def test_one_read_serves_all_who_wait_whatever_their_rights(api, waiting, monkeypatch):
     api.publish("1.0.0", "1.1.0")
@@ -200,7 +210,7 @@ def held(replica):
         agents[agent.id] = (
             agent.home,
             agent.versions,
-            set(agent.live),
+            {each for each in agent.live if each[1]},
             set(agent.shipments),
             definitions or None,
         )
