@@ -119,7 +119,7 @@ def is_share(name: str) -> bool:
     return metric_key(name) in _SHARES
 
 
-def nearest_word(word: str, choices: Collection[str]) -> str | None:
+def _nearest_word(word: str, choices: Collection[str]) -> str | None:
     """The choice that `word` was most likely meant to be."""
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word[:80].casefold(), folded, n=1)
@@ -267,7 +267,7 @@ def _hint(key: str, kind: str) -> str:
     home = next((block for block, keys in _KEYS.items() if key in keys), None)
     if home:
         return "it belongs at the top of the policy" if home == "spec" else f"it belongs under {home!r}"
-    if meant := nearest_word(key, _KEYS[kind]):
+    if meant := _nearest_word(key, _KEYS[kind]):
         return f"did you mean {meant!r}?"
     return f"the keys here are {', '.join(_KEYS[kind])}"
 

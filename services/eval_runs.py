@@ -47,12 +47,6 @@ class _LiveCases:
     text: str
 
 
-def upload(system: System, who: Principal, body: EvalUpload) -> EvalRunReply:
-    prepared = prepare(system, who, body)
-    with system.write() as work:
-        return record(work, who, prepared)
-
-
 def prepare(system: System, who: Principal, body: EvalUpload, *, opened: str | None = None) -> Prepared:
     """Checks an upload and judges its cases. It changes nothing."""
     with system.read() as work:

@@ -200,9 +200,15 @@ def _from_csv(grid: Grid, picks: Picks) -> Reading | None:
     metrics = {header[i].partition(":")[2].strip(): i for i in own if header[i].lower().startswith("metric:")}
     results = {index for _, indexes in versions for index in indexes}
     variables = [index for index, name in enumerate(header) if name and index not in results]
-    # A test that was run only for other versions has no status here.
+    # A test that was run only for other versions has no status here, and nor has a row that is no test.
     others = [index for index in results.difference(own) if word(header[index]) == "status"]
-    grid = grid.only([bool(row[columns["status"]]) or not any(row[i] for i in others) for row in grid.rows])
+    grid = grid.only(
+        [
+            bool(row[columns["status"]])
+            or (any(row[i] for i in variables) and not any(row[i] for i in others))
+            for row in grid.rows
+        ]
+    )
     tests, attempts = [], []
     for number, row in enumerate(grid.rows):
         given = {header[index]: cells.unguarded(row[index]) for index in variables}
