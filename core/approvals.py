@@ -133,4 +133,5 @@ def shortage(needed: int, role: ReviewerRole, able: int, *, asker_is_reviewer: b
     advice = f"Register another {role} reviewer who can read the project"
     if asker_is_reviewer:
         advice += ", or let requesters approve with `approvals.separateApprover: false` in the policy"
-    return f"It needs {needed} approval{'s' if needed > 1 else ''}, and only {able} of the reviewers can give one. {advice}."
+    wanted = "an approval" if needed == 1 else f"{needed} approvals"
+    return f"It needs {wanted}, and {f'only {able} of the reviewers' if able else 'no reviewer'} can give one. {advice}."

@@ -99,12 +99,12 @@ class Promotion:
 
     def become(self, status: Status, now: datetime, cause: Cause | None = None) -> "Promotion":
         if status not in _NEXT.get(self.status, ()):
-            raise LivegateError(
-                "invalid-transition",
-                f"Request {self.id} is {self.status or 'done'}, so it cannot become {status}.",
-                status=self.status,
-            )
+            raise self.cannot_become(status)
         return replace(self, status=status, cause=cause, resolved_at=None if status in OPEN else now)
+
+    def cannot_become(self, status: Status) -> LivegateError:
+        message = f"Request {self.id} is {self.status or 'done'}, so it cannot become {status}."
+        return LivegateError("invalid-transition", message, status=self.status)
 
 
 def summary(request: Promotion) -> str:

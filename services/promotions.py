@@ -98,9 +98,11 @@ def withdraw(work: Work, who: Principal, agent_id: str, promotion_id: str) -> Pr
     locked = work.lock_items(key=request.agent_key)
     with Desk(work, locked, promotions.by_number(work.tx, [request.number]), actor=who.actor) as desk:
         who.require_change(desk.agents[request.agent_key], request.scope, "withdraw a request for")
-        request = desk.requests[request.number]
-        if request.status != "withdrawn":
+        request = desk.review(request.number)
+        if request.is_open:
             request = desk.become(request, "withdrawn", Cause("withdrawn", f"{who.name} took it back."))
+    if request.status != "withdrawn":
+        raise work.commit_and_refuse(request.cannot_become("withdrawn"))
     return PromotionReply.of(request)
 
 

@@ -64,7 +64,7 @@ def recall(work: Work, who: Principal, agent_id: str, spec: RecallSpec) -> Recal
         before = desk.agents[row.key]
         plan = stacks.recall(before, spec.version)
         for request in list(desk.requests.values()):
-            if request.version == spec.version:
+            if request.version == spec.version and desk.review(request.number).is_open:
                 desk.become(
                     request, "superseded", Cause("version-recalled", f"Version {spec.version} was recalled.")
                 )

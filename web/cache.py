@@ -13,7 +13,7 @@ from livegate.services.system import System
 from livegate.services.work import Work
 from livegate.store import events
 from livegate.store.database import is_outage
-from livegate.web.changes import RIGHTS, Changes
+from livegate.web.changes import RIGHTS, Changes, promptly
 
 T = TypeVar("T", Principal, ItemState)
 
@@ -68,7 +68,7 @@ class Cache:
             with self._system.read() as work:
                 return finding.project(work, who, project_id)
 
-        return await asyncio.to_thread(read)
+        return await promptly(read)
 
     async def _since(self, number: int, key: Hashable, read: Callable[[Work], T]) -> T:
         entry = self._entries.get(key)
@@ -102,7 +102,7 @@ class Cache:
                 return value, events.last_number(work.tx, value.tenant_id)
 
         try:
-            value, number = await asyncio.to_thread(snapshot)
+            value, number = await promptly(snapshot)
         finally:
             del self._loading[key]
             self._entries.pop(key, None)

@@ -6,17 +6,20 @@ acknowledged change is never missed. Hints from the bus, with a slow poll behind
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
-from livegate.core.errors import LivegateError
 from livegate.services.system import System
 from livegate.store import events
 from livegate.store.database import WAIT_SECONDS, outage
 from livegate.store.tx import Row
 from livegate.wire.events import CATALOGUE
+
+T = TypeVar("T")
 
 POLL_SECONDS = 1
 RIGHTS = ("rights", "")
@@ -24,6 +27,15 @@ Topic = tuple[str, str]
 """What a cached value depends on: `RIGHTS`, or an item's kind and id."""
 
 _MOST_EVENTS = 2_000
+
+
+async def promptly(read: Callable[[], T], threads: Executor | None = None) -> T:
+    """Runs a call that is safe to repeat, and gives up on a database that has frozen rather than gone."""
+    try:
+        async with asyncio.timeout(WAIT_SECONDS + 1):
+            return await asyncio.get_running_loop().run_in_executor(threads, read)
+    except TimeoutError:
+        raise outage() from None
 
 
 class Watch:
@@ -127,15 +139,13 @@ class Changes:
             log.reader = asyncio.create_task(self._read(tenant_id, log))
 
     async def _read(self, tenant_id: str, log: _Log) -> None:
-        loop = asyncio.get_running_loop()
         while log.callers or log.hinted:
             callers, log.callers, log.hinted = log.callers, [], False
             failure: Exception | None = None
             try:
-                async with asyncio.timeout(WAIT_SECONDS + 1):
-                    _apply(log, await loop.run_in_executor(self._threads, self._query, tenant_id, log.seen))
+                _apply(log, await promptly(partial(self._query, tenant_id, log.seen), self._threads))
             except Exception as error:
-                failure = outage() if isinstance(error, TimeoutError | LivegateError) else error
+                failure = error
                 # Those who came meanwhile would otherwise wait out a second time limit.
                 callers, log.callers = callers + log.callers, []
             for caller in callers:

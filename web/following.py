@@ -6,6 +6,7 @@ from collections.abc import Callable
 from livegate.services import promotions
 from livegate.store.database import is_outage
 from livegate.web.calls import Site
+from livegate.web.changes import promptly
 from livegate.wire.promotions import PromotionReply
 
 
@@ -27,7 +28,7 @@ async def follow(
     deadline = asyncio.get_running_loop().time() + seconds
     with site.changes.watch(tenant_id, request.id) as watch:
         try:
-            while not until(request := await asyncio.to_thread(read)) and await watch.wait(deadline):
+            while not until(request := await promptly(read)) and await watch.wait(deadline):
                 pass
         except Exception as error:
             # The request is recorded, so the caller is told what was last known of it, not that it failed.

@@ -112,4 +112,4 @@ if mode == "enqueue":
 else:
     DBOS.launch()
     sys.stdin.read()  # Until the benchmark closes it.
-DBOS.destroy()
+DBOS.destroy(workflow_completion_timeout_sec=10)

@@ -119,6 +119,15 @@ def test_the_deadline_holds_however_late_the_sweep_is(api, world):
     assert (api.status(request), api.live()) == ("expired", "1.0.0")
 
 
+def test_a_request_past_its_deadline_expires_even_if_it_is_withdrawn_before_the_sweep(api, world):
+    request = waiting(api)
+    world.advance(hours=72)
+    api.post(
+        f"/v1/agents/{request['agentId']}/promotions/{request['id']}/withdraw", error="invalid-transition"
+    )
+    assert api.status(request) == "expired"
+
+
 def test_a_waiting_approval_jams_no_other_release_and_expires(api, world):
     stale = waiting(api)
     world.advance(hours=71)

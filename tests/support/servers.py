@@ -95,7 +95,11 @@ class Process:
         return self.child and self.child.returncode
 
     def __enter__(self):
-        return self.start()
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __exit__(self, *_):
         self.stop()

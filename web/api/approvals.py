@@ -1,6 +1,5 @@
 """Reviewers, approvals, and the webhooks that may decide them."""
 
-import asyncio
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -11,6 +10,7 @@ from livegate.core.roles import ReviewerRole
 from livegate.services import approval_webhooks, approvals, reviewers
 from livegate.web.api.params import InScope, Paged, PathId, comma_separated
 from livegate.web.calls import Call, Site, api_router, read_body, respond
+from livegate.web.changes import promptly
 from livegate.wire.approvals import (
     ApprovalPage,
     ApprovalReply,
@@ -115,5 +115,5 @@ async def decide_by_webhook(request: Request, webhook_id: PathId) -> Response:
     """Takes `{type: "approval.decided", data: {approvalId, decision, reviewer, rationale}}`, signed."""
     system, raw = Site.of(request).system, await read_body(request)
     return respond(
-        await asyncio.to_thread(approval_webhooks.receive, system, webhook_id, request.headers, raw)
+        await promptly(lambda: approval_webhooks.receive(system, webhook_id, request.headers, raw))
     )
