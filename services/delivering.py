@@ -46,7 +46,8 @@ class Attempt(NamedTuple):
     """The listener's endpoint or workspace."""
 
 
-Result = tuple[Attempt, Outcome]
+Result = tuple[Attempt, Outcome | None]
+"""None for an attempt that was leased and not made."""
 
 
 def add_listener(
@@ -165,7 +166,7 @@ def record(system: System, key: int, results: Sequence[Result]) -> None:
         for listener in work.tx.lock(listeners, key=key, removed=False):
             _record(work, listener, results)
     for attempt, outcome in results:
-        if outcome.error:
+        if outcome and outcome.error:
             log.warning("a delivery failed", delivery_id=attempt.delivery.id, error=outcome.error)
 
 
@@ -180,19 +181,22 @@ def _record(work: Work, listener: Row, results: Sequence[Result]) -> None:
     ]
     work.tx.upsert(deliveries, changed)
 
-    state = _breaker(listener).after([outcome for _, outcome in results], work.now)._asdict()
-    for attempt, outcome in results:
+    made = [(attempt, outcome) for attempt, outcome in results if outcome]
+    state = _breaker(listener).after([outcome for _, outcome in made], work.now)._asdict()
+    for attempt, outcome in made:
         if outcome.error or attempt.delivery.last_error:
             state["last_error"] = outcome.error
         if attempt.delivery.due_at == listener.busy_until:
             state["busy_until"] = None
     if any(getattr(listener, name) != value for name, value in state.items()):
         work.tx.update(listeners, {"key": listener.key}, **state)
-    if listener.outages and not state["outages"]:
+    if len(made) < len(results) or (listener.outages and not state["outages"]):
         work.wake("deliver")
 
 
-def _attempted(work: Work, delivery: Row, outcome: Outcome) -> dict[str, Any]:
+def _attempted(work: Work, delivery: Row, outcome: Outcome | None) -> dict[str, Any]:
+    if outcome is None:
+        return {**delivery._mapping, "leased": False, "due_at": AT_ONCE}
     attempts = delivery.attempts + 1
     tried = {"last_attempt_at": work.now, "last_response_status": outcome.status, "last_error": outcome.error}
     then = (

@@ -1,8 +1,10 @@
 """Delivers events to webhook endpoints and Slack. Each listener has a lane, so a slow one delays no other."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Protocol
 
 import structlog
@@ -18,6 +20,8 @@ SWEEPS: list[Callable[[System], int]] = [delivering.resend_deliveries, reminders
 SLOW_SWEEPS: list[Callable[[System], int]] = [delivering.give_up_deliveries, delivering.forget_deliveries]
 
 IDLE_SECONDS = 120
+LARGEST_BUNDLE = 32
+BUNDLE_SECONDS = 1
 # However many lanes are busy, promotions queue behind at most this many of them for the database.
 _TRANSACTIONS = 2
 
@@ -62,11 +66,15 @@ class Delivery:
 
 
 class _Lane:
+    """Leasing and recording cost more than a quick POST, so each thread takes a bundle of deliveries."""
+
     def __init__(self, system: System, key: int, kind: Kind, turns: threading.Semaphore) -> None:
         self._system, self._key, self._turns = system, key, turns
         self._sender = SENDERS[kind](system)
         self.used_at = time.monotonic()
         self.draining = False
+        self._bundle = 1
+        self._down_at = -math.inf
         self._pump = Pump(
             f"deliver-{key}",
             claim=self._claim,
@@ -83,19 +91,36 @@ class _Lane:
         self._pump.stop(timeout)
         self._sender.close()
 
-    def _claim(self, limit: int) -> list[Attempt]:
+    def _claim(self, threads: int) -> list[list[Attempt]]:
         self.used_at = time.monotonic()
         with self._turns:
-            return [] if self.draining else delivering.lease(self._system, self._key, limit)
+            leased = (
+                [] if self.draining else delivering.lease(self._system, self._key, threads * self._bundle)
+            )
+        return [leased[first::threads] for first in range(min(threads, len(leased)))]
 
-    def _perform(self, attempt: Attempt) -> Result:
+    def _perform(self, bundle: list[Attempt]) -> list[Result]:
+        """Sends while that goes quickly and well. The rest go back, long before their lease ends."""
+        started, outcomes = time.monotonic(), []
+        for attempt in bundle:
+            outcomes.append(self._send(attempt))
+            if outcomes[-1].down:
+                self._down_at = time.monotonic()
+            if self._down_at >= started or time.monotonic() > started + BUNDLE_SECONDS or self.draining:
+                self._bundle = 1
+                break
+        else:
+            self._bundle = min(2 * len(bundle), LARGEST_BUNDLE)
+        return list(zip_longest(bundle, outcomes))
+
+    def _send(self, attempt: Attempt) -> Outcome:
         try:
-            return attempt, self._sender.send(attempt)
+            return self._sender.send(attempt)
         except Exception:
             # It backs off like any other failure, and the attempts beside it are still recorded.
             log.exception("a sender failed", delivery_id=attempt.delivery.id)
-            return attempt, Outcome(error="Livegate failed; its log has this delivery's id.")
+            return Outcome(error="Livegate failed; its log has this delivery's id.")
 
-    def _record(self, results: list[Result]) -> None:
+    def _record(self, bundles: list[list[Result]]) -> None:
         with self._turns:
-            delivering.record(self._system, self._key, results)
+            delivering.record(self._system, self._key, [result for bundle in bundles for result in bundle])

@@ -1,3 +1,4 @@
+import itertools
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -9,6 +10,7 @@ from livegate.core.retries import Breaker, Outcome
 from livegate.services import delivering, webhooks
 from livegate.store import deliveries
 from livegate.store.tables import delivery as tables
+from livegate.tasks.delivery import Delivery
 from livegate.wire.base import format_time
 from tests.events.peers import Receiver
 from tests.support.api import Api
@@ -291,3 +293,28 @@ def test_the_examples_in_the_docs_run(served, receiver):
         receiver_url=receiver.url,
         next_request=next_request,
     )
+
+
+def test_a_burst_stops_when_the_receiver_asks_for_a_pause_and_none_of_it_is_lost(world, api, receiver):
+    path, _ = listen(api, receiver.url, ["pin.set"])
+    with world.system.write() as work:
+        for _ in range(400):
+            work.emit_as(world.founded.tenant_id, None, "pin.set", {})
+    arrivals = itertools.count()
+    receiver.answer = lambda _: (200, {}, b"") if next(arrivals) < 200 else (429, {"Retry-After": 60}, b"")
+
+    def settled():
+        with world.system.db.peek() as tx:
+            return not tx.all(tables.deliveries, leased=True) and tx.first(tables.listeners).paused_until
+
+    worker = Delivery(world.system)
+    try:
+        wait_until(lambda: worker.wake() or settled())
+        refused = len(receiver.posts) - 200
+        assert 0 < refused <= 2 * delivering.WIDTH["webhook"]
+        receiver.reply(200)
+        world.advance(seconds=60)
+        wait_until(lambda: worker.wake() or api.get(path)["deliveries"]["pending"] == 0)
+    finally:
+        worker.stop(5)
+    assert (len(receiver.numbers), len(receiver.posts)) == (400, 400 + refused)
