@@ -60,6 +60,15 @@ def exit_code(request: PromotionReply) -> int:
 
 def follow(cli: Session, request: PromotionReply, patience: Patience) -> PromotionReply:
     """Waits for the gate and shows its verdict; then, with --wait, waits for the people."""
+    try:
+        return _follow(cli, request, patience)
+    except KeyboardInterrupt:
+        back = output.command_line("promotions", "withdraw", request.agent_id, request.id)
+        output.line(f"Stopped waiting. The request stays open; to take it back: {back}", err=True)
+        raise typer.Exit(130) from None
+
+
+def _follow(cli: Session, request: PromotionReply, patience: Patience) -> PromotionReply:
     started = time.monotonic()
     limit = GATE_SECONDS if patience.timeout is None and not patience.wait else patience.timeout
     request = _watch(cli, request, limit, approval=False)
@@ -159,14 +168,9 @@ def show_request(cli: Session, request: PromotionReply) -> None:
 
 def _watch(cli: Session, request: PromotionReply, limit: float | None, *, approval: bool) -> PromotionReply:
     shown = request
-    try:
-        with _progress(request) as display:
-            for shown in cli.client.follow(request, timeout=limit, approval=approval):
-                display.show(shown)
-    except KeyboardInterrupt:
-        again = output.command_line("promotions", "withdraw", request.agent_id, request.id)
-        output.line(f"Stopped waiting. The request stays open; to take it back: {again}", err=True)
-        raise typer.Exit(130) from None
+    with _progress(request) as display:
+        for shown in cli.client.follow(request, timeout=limit, approval=approval):
+            display.show(shown)
     return shown
 
 

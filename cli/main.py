@@ -1,6 +1,9 @@
 """The entry point. A command's module is imported only when that command runs, so `--help` stays quick."""
 
+import atexit
+import gc
 import importlib
+import os
 import sys
 from typing import Annotated, Any
 
@@ -72,9 +75,14 @@ class LazyGroup(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         # Stand-ins that carry only the help line, for listings and suggestions.
+        for name, (_, help) in COMMANDS.items():
+            self.add_command(TyperGroup(name=name, help=help))
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
         for heading, section in SECTIONS.items():
-            for name, (_, help) in section.items():
-                self.add_command(TyperGroup(name=name, help=help, rich_help_panel=heading))
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), help) for name, (_, help) in section.items()])
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
@@ -83,6 +91,8 @@ class LazyGroup(TyperGroup):
 
 def _load(name: str) -> Any:
     module, attribute = COMMANDS[name][0].split(":")
+    if module not in ("processes", "demo"):
+        _start_quickly()
     target = getattr(importlib.import_module(f"livegate.cli.{module}"), attribute)
     if isinstance(target, typer.Typer):
         group = typer.main.get_group(target)
@@ -91,6 +101,17 @@ def _load(name: str) -> Any:
     single = typer.Typer(add_completion=False)
     single.command(name)(target)
     return typer.main.get_command(single)
+
+
+def _start_quickly() -> None:
+    """A short command spends its time on imports, and these are the parts that it can do without."""
+    # httpx loads a command line of its own, with Click and Pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # Pydantic reads every installed package's metadata, in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Modules are not garbage, so collecting while they load, and again at exit, finds nothing.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _print_version(asked: bool) -> None:
@@ -105,7 +126,8 @@ app = typer.Typer(
     cls=LazyGroup,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,  # Loading Rich would take longer than all the rest of `--help`.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit codes: 0 live or passed, 1 error, 2 usage, 3 refused or not live, 4 still waiting.",
 )
 
@@ -123,8 +145,6 @@ def _root(
 
 
 def main() -> None:
-    # httpx loads a command line of its own, with Click and Pygments, unless that import fails.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         app(prog_name="livegate")
     except LivegateError as error:

@@ -39,7 +39,10 @@ def completing(route: str, field: str, **params: str) -> Callable[[str], list[st
 def seconds(text: str) -> float:
     """`90`, `90s`, `15m`, `2h`, `7d` or `4w`."""
     if found := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw]?)", text.strip().lower()):
-        return float(found[1]) * _UNITS[found[2] or "s"]
+        length = float(found[1]) * _UNITS[found[2] or "s"]
+        if length > 36_500 * _UNITS["d"]:
+            raise typer.BadParameter("it is over the limit of 100 years.")
+        return length
     raise typer.BadParameter("write a number of seconds, or a length such as 15m, 2h or 7d.")
 
 

@@ -55,10 +55,8 @@ def warn(text: str) -> None:
 
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[Piece]], *, indent: str = "") -> None:
     """One line for each row and nothing cut short, so that an id can be copied and a row can be grepped."""
-    from rich.cells import cell_len
-
     lines = [[Styled(name.upper(), "dim") for name in header], *rows] if header else list(rows)
-    sizes = [[cell_len(printable(text_of(cell))) for cell in row] for row in lines]
+    sizes = [[_width(printable(text_of(cell))) for cell in row] for row in lines]
     widths = [min(max(column), _WIDEST_PADDING) for column in zip(*sizes, strict=True)]
     for row, size in zip(lines, sizes, strict=True):
         gaps = (" " * max(2, width - own + 2) for width, own in zip(widths, size, strict=True))
@@ -67,6 +65,14 @@ def table(header: Sequence[str] | None, rows: Iterable[Sequence[Piece]], *, inde
 
 def text_of(piece: Piece) -> str:
     return piece if isinstance(piece, str) else piece.text
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _painted(piece: Piece) -> str:

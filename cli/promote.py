@@ -1,11 +1,12 @@
 """`livegate promote`: the whole CI step. It is safe to run again."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,10 +18,12 @@ from livegate.cli.results import EVIDENCE, Results
 from livegate.cli.session import Session, command
 from livegate.cli.verdict import markdown
 from livegate.core.errors import LivegateError
-from livegate.core.packs import read_pack
-from livegate.wire.deployments import DeployLine
+from livegate.wire.evals import EvalUpload
 from livegate.wire.promotions import PromotionCheck, PromotionReply
 from livegate.wire.scopes import WireScope
+
+if TYPE_CHECKING:
+    from livegate.wire.deployments import DeployLine
 
 _RECORD = "For the record (filled in from GitHub Actions)"
 _RECENT = 100
@@ -97,6 +100,9 @@ def promote(
         raise typer.BadParameter("choose it or --candidate, not both.", param_hint="--eval-run")
     if as_markdown and cli.as_json:
         raise typer.BadParameter("choose it or --json, not both.", param_hint="--markdown")
+    if any(re.search(r"[^/]/[a-z][a-z0-9_-]*:", step) for step in where.segment or ()):
+        # Pasted from a table, a path would be taken for one step, and name a segment that no run is in.
+        raise typer.BadParameter("give each step of a path its own --segment.", param_hint="--segment")
     cli.quiet |= as_markdown
     try:
         # Everything is read before anything is sent, so that a bad file changes nothing.
@@ -117,7 +123,7 @@ def promote(
         # Whoever runs a CI step again does not mean to overrule a rollback, whatever token the step has.
         may_be_rerun = not again and (pack is not None or github.in_ci())
         terms: dict[str, Any] = {
-            "eval_run_id": results.upload(cli, upload, scope).run_id if upload else eval_run,
+            "eval_run_id": _upload(cli, results, upload, scope) if upload else eval_run,
             "expected_version": expected,
             "on_behalf_of": record.on_behalf_of or github.actor(),
             "again": False if may_be_rerun else again or None,
@@ -146,6 +152,8 @@ def promote(
 
 
 def _read_pack(path: Path, agent: str) -> dict[str, Any]:
+    from livegate.core.packs import read_pack
+
     document = options.load_object(path)
     pack = read_pack(document)
     if not pack.issues and agent not in pack.ids("agent"):
@@ -165,7 +173,7 @@ def _deploy(
     allow_breaking: bool,
     *,
     dry_run: bool,
-) -> DeployLine:
+) -> "DeployLine":
     """Versions are made in the agent's home project, whatever scope they are then asked for."""
     try:
         home = cli.call("GET", "agents", agent)["projectId"]
@@ -176,6 +184,21 @@ def _deploy(
     report = cli.client.deploy(document, home, reason=reason, allow_breaking=allow_breaking, dry_run=dry_run)
     show_report(cli, report, document, every=False)
     return next(line for line in report.items if (line.kind, line.id) == ("agent", agent))
+
+
+def _upload(cli: Session, results: Results, body: EvalUpload, scope: WireScope) -> str:
+    try:
+        return results.upload(cli, body, scope).run_id
+    except LivegateError as error:
+        lacks_baseline = [issue["path"] for issue in error.details.get("issues", ())] == ["/baseline"]
+        if body.baseline != "live" or not lacks_baseline:
+            raise
+        verdict = cli.client.check(body.agent_id, body.candidate.version, scope, again=True)
+        if verdict.would_move:
+            raise
+    # These are the live version's own results, which later runs will be compared with.
+    body.baseline = None
+    return results.upload(cli, body, scope).run_id
 
 
 def _standing(cli: Session, ask: Ask, *, is_upload: bool, keep_rejection: bool) -> PromotionReply | None:

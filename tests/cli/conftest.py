@@ -26,6 +26,7 @@ def livegate(tmp_path, monkeypatch, capsys):
     for name in os.environ:
         if name == "CI" or name.startswith(("GITHUB_", "LIVEGATE_")):
             monkeypatch.delenv(name)
+    monkeypatch.setattr("livegate.cli.main._start_quickly", lambda: None)  # It tunes the whole process.
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     # The server shares this process, and its log is no part of a command's output.

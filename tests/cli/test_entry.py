@@ -27,7 +27,7 @@ def imported_by(*words):
 
 
 def test_help_and_a_call_load_only_what_they_need(cli):
-    assert not imported_by("--help") & {"pydantic", "httpx", "yaml", "sqlalchemy"}
+    assert not imported_by("--help") & {"pydantic", "httpx", "rich", "sqlalchemy"}
     assert not imported_by("status") & {"rich.console", "click", "yaml", "numpy", "sqlalchemy", "fastapi"}
 
 

@@ -104,8 +104,13 @@ def test_the_ci_page_shows_the_workflow_that_init_writes_and_its_step_runs(cli, 
     step, _ = next(transcript(blocks("docs/ci.md")[0]))
     assert f"run: livegate {step}\n" in workflow
 
-    served.publish("1.1.0")
+    cli("deploy pack.yaml")
     cli("policies publish policy.yaml --pin-in-place")
-    cli(f"evals upload {AGENT} 1.1.0 --candidate", promptfoo("candidate.json"))
-    edit_pack("-    version: 1.0.0\n+    version: 1.2.0\n")
+    promptfoo("candidate.json")
+    edit_pack("-    version: 1.0.0\n+    version: 1.1.0\n")
+    assert "no results of the live version" in cli(step, exit=1).err
+    # A first run with the pack as it is live stores the baseline.
+    edit_pack("-    version: 1.1.0\n+    version: 1.0.0\n")
+    assert "live for the tenant already" in cli(step).out
+    edit_pack("-    version: 1.0.0\n+    version: 1.1.0\n")
     run_page(cli, "docs/ci.md")

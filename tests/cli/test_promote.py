@@ -153,8 +153,10 @@ def test_bad_input_changes_nothing(cli, served):
         "--eval-run x",
         "--baseline new.json",
         "--segment a:b",
+        "-p default --segment a:b/c:d",
         "--tenant -p x",
         "--timeout soon",
+        "--timeout 999999999w",
     ):
         cli(f"{STEP} {wrong}", exit=2)
     assert served.every("/v1/deployments") == served.every("/v1/eval-runs") == []
@@ -190,6 +192,8 @@ def test_a_bad_policy_pins_nothing(cli, served):
 def test_a_terminal_shows_progress_and_an_interrupt_leaves_the_request_open(cli, served, ci):
     served.gated(APPROVAL, "1.1.0")
     ours, theirs = pty.openpty()
+    # A suite that runs in the background ignores interrupts, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     program = [Path(sys.executable).with_name("livegate"), "promote", AGENT, "1.1.0", "--wait"]
     env = os.environ | {"LIVEGATE_TOKEN": ci, "TERM": "xterm"}
     with (

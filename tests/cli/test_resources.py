@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 
 import yaml
+from pydantic import AnyHttpUrl
 
 from tests.cli.samples import promptfoo, write
+from tests.events.peers import Slack
 from tests.support.api import AGENT, APPROVAL, floor, in_project
 
 LOOKUP = {"id": "orders.lookup", "version": "^1.0.0"}
@@ -172,3 +174,22 @@ def test_webhooks_show_a_secret_once_and_events_can_be_followed(cli, served):
         "approval-webhook.revoked",
     ]
     assert cli("api get /v1/projects?slug=default").json["data"][0]["isDefault"]
+
+
+def test_slack_is_connected_with_secrets_from_the_environment(cli, served, monkeypatch):
+    assert "livegate slack manifest" in cli("slack show", exit=1).err
+    assert "new_app" in cli("slack manifest").out
+    with Slack() as slack:
+        system = served.server.system
+        system.settings = system.settings.model_copy(update={"slack_api_url": AnyHttpUrl(slack.api_url)})
+        monkeypatch.setenv("SLACK_BOT_TOKEN", slack.TOKEN)
+        monkeypatch.setenv("SLACK_SIGNING_SECRET", slack.SECRET)
+        assert "Connected" in cli("slack connect --channel '#releases'").out
+        cli("slack channel default '#shop'")
+        assert "default  #shop" in cli("slack show").out
+        assert "posts to #releases" in cli("slack channel default --clear").out
+        cli("slack link U0ADMIN Admin")
+        assert "U0ADMIN" in cli("slack users").out
+        cli("slack unlink U0ADMIN")
+        cli("slack disconnect")
+    cli("slack show", exit=1)
