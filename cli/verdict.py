@@ -6,8 +6,9 @@ Both are drawn from the wire models, so a verdict from the server and one made l
 import re
 from collections.abc import Iterator, Sequence
 
+from livegate.cli.output import printable
 from livegate.core.checks import counted, figure
-from livegate.core.evidence import as_text, lower_is_better
+from livegate.core.evidence import lower_is_better
 from livegate.wire.verdicts import CheckReply, EvidenceReply, MetricReply, PairedReply
 
 _METRIC_HEADER = ("Metric", "Baseline", "Candidate", "Change", "90% interval", "Better", "Worse", "Cases")
@@ -27,7 +28,7 @@ def print_verdict(headline: str | None, checks: Sequence[CheckReply], evidence: 
         lines.add_column(overflow="fold")
     for check in checks:
         result = Text("pass", "green") if check.passed else Text("FAIL", "bold red")
-        lines.add_row(result, Text(_printable(check.name)), Text(_printable(check.message)))
+        lines.add_row(result, Text(printable(check.name)), Text(printable(check.message)))
     blocks: list[list[Text | Table]] = [[lines]] if checks else []
     if evidence and evidence.metrics:
         header, *rows = _metric_rows(evidence)
@@ -40,7 +41,7 @@ def print_verdict(headline: str | None, checks: Sequence[CheckReply], evidence: 
     if evidence and (notes := [Text(f"{title}: {text}") for title, text in _notes(evidence)]):
         blocks.append([*notes])
     if headline:
-        blocks.append([Text(_printable(headline), "bold")])
+        blocks.append([Text(printable(headline), "bold")])
     with console.capture() as captured:
         for block in blocks:
             console.print(*block, "", sep="\n")
@@ -70,7 +71,7 @@ def better_and_worse(name: str, paired: PairedReply) -> tuple[tuple[int, list[st
 
 def _metric_rows(evidence: EvidenceReply) -> list[tuple[str, ...]]:
     if evidence.baseline is None:
-        alone = [(_printable(n), _number(m.candidate), _count(m.cases)) for n, m in evidence.metrics.items()]
+        alone = [(printable(n), _number(m.candidate), _count(m.cases)) for n, m in evidence.metrics.items()]
         return [("Metric", "Candidate", "Cases"), *alone]
     return [_METRIC_HEADER, *(_compared(name, metric) for name, metric in evidence.metrics.items())]
 
@@ -82,7 +83,7 @@ def _compared(name: str, metric: MetricReply) -> tuple[str, ...]:
     interval = paired.interval if paired and not lower_is_better(name) else None
     moved = [f"{count:,}" for count, _ in better_and_worse(name, paired)] if paired else ["-", "-"]
     return (
-        _printable(name),
+        printable(name),
         _number(before),
         _number(after),
         "-" if delta is None else ("+" if round(delta, 12) > 0 else "") + figure(delta),
@@ -100,7 +101,7 @@ def _notes(evidence: EvidenceReply) -> Iterator[tuple[str, str]]:
                 ("Improved", "Regressed"), better_and_worse(name, metric.paired), strict=True
             ):
                 if count:
-                    moves[way].setdefault(_some(ids, count), []).append(_printable(name))
+                    moves[way].setdefault(_some(ids, count), []).append(printable(name))
     for way, lists in moves.items():
         for ids_text, names in lists.items():
             yield f"{way} on {', '.join(names)}", ids_text
@@ -119,7 +120,7 @@ def _notes(evidence: EvidenceReply) -> Iterator[tuple[str, str]]:
 
 
 def _some(ids: Sequence[str], count: int) -> str:
-    shown = [_printable(id_) for id_ in ids[:_LISTED]]
+    shown = [printable(id_) for id_ in ids[:_LISTED]]
     return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
 
 
@@ -131,11 +132,6 @@ def _count(value: int | None) -> str:
     return "-" if value is None else f"{value:,}"
 
 
-def _printable(text: str) -> str:
-    """Ids and names are other people's text, and must not move a terminal's cursor or start a CI command."""
-    return text if text.isprintable() else "".join(as_text(character) or "" for character in text)
-
-
 def _table(rows: Sequence[Sequence[str]]) -> str:
     header, *body = ("| " + " | ".join(map(_escaped, row)) + " |" for row in rows)
     return "\n".join([header, "|" + "---|" * len(rows[0]), *body])
@@ -143,5 +139,5 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 
 def _escaped(text: str) -> str:
     """Text that stays text: no markup, and no link, mention or issue number either."""
-    text = re.sub(r"[\\`*_~|\[\]<>&$]", r"\\\g<0>", _printable(text))
+    text = re.sub(r"[\\`*_~|\[\]<>&$]", r"\\\g<0>", printable(text))
     return re.sub(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", "&#8203;", text)

@@ -44,6 +44,7 @@ def load_document(path: Path) -> object:
 
     Dates stay text, and so does a decimal under the key `version`, where `1.10` is not `1.1`.
     """
+    text = ""
     try:
         text = decode_text(read_bytes(path, limits.UPLOAD_BYTES))
         if all(line.lstrip()[:1] in "#" for line in text.splitlines()):
@@ -57,7 +58,16 @@ def load_document(path: Path) -> object:
     except RecursionError as error:
         raise LivegateError("bad-input", f"Cannot read {path}: {_TOO_DEEP}.") from error
     except (LivegateError, ValueError) as error:
-        raise LivegateError("bad-input", f"Cannot read {path}: {error}.") from error
+        raise LivegateError(
+            "bad-input", f"Cannot read {path}: {error}.{_quoted_line(text, error)}"
+        ) from error
+
+
+def _quoted_line(text: str, error: Exception) -> str:
+    """The line that an error names, spelled so that a no-break space or a stray fence shows."""
+    named = re.search(r"\bline (\d+)", str(error))
+    lines = text.splitlines()[int(named[1]) - 1 :] if named else []
+    return f" That line is {lines[0][:80]!r}." if lines else ""
 
 
 class _Decimal(float):

@@ -4,19 +4,17 @@ import json
 import threading
 import time
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 
 from livegate.config.sources import EvalSourceSettings
 from livegate.core import limits
 from livegate.core.errors import LivegateError
 from livegate.core.evidence import as_text
+from livegate.core.retries import retry_after
 from livegate.evals.sources import NotReady
 
 if TYPE_CHECKING:
     import httpx
-
-_LONGEST_RETRY_AFTER = 3600.0
 
 
 class Remote:
@@ -80,7 +78,7 @@ class Remote:
     def _refuse_faults(self, response: "httpx.Response") -> None:
         status = response.status_code
         if status in (408, 429) or status >= 500:
-            wait = _retry_after(response.headers.get("retry-after", ""))
+            wait = retry_after(response.headers.get("retry-after", ""), datetime.now(UTC))
             raise NotReady(f"The source {self.name} answered {status}.", wait)
         if status != 200:
             check = "token" if status in (401, 403) else "url"
@@ -98,14 +96,3 @@ class Remote:
             if time.monotonic() > deadline:
                 raise NotReady(f"The source {self.name} took over {self._settings.timeout_seconds:g} s.")
         return data
-
-
-def _retry_after(header: str) -> float | None:
-    try:
-        seconds = float(header)
-    except ValueError:
-        try:
-            seconds = (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-        except (ValueError, TypeError, OverflowError):
-            return None
-    return min(seconds, _LONGEST_RETRY_AFTER) if seconds >= 0 else None

@@ -64,3 +64,10 @@ def test_a_file_that_is_absent_or_too_large_is_refused(tmp_path):
         file.truncate(65 * 1024 * 1024)
     with pytest.raises(LivegateError, match="64 MiB"):
         load_document(tmp_path / "a.yaml")
+
+
+def test_a_syntax_error_shows_its_line_with_invisible_characters_spelled_out(tmp_path):
+    path = tmp_path / "policy.toml"
+    path.write_text('id = "gate"\nversion\u00a0= "1.0.0"\n', encoding="utf-8")
+    with pytest.raises(LivegateError, match=r"That line is 'version\\xa0= "):
+        load_document(path)
