@@ -4,7 +4,7 @@ from importlib.resources import files
 import pytest
 from pydantic import AnyHttpUrl
 
-from livegate.services import delivering
+from livegate.services import delivering, tenants
 from livegate.services.slack.api import is_slacks
 from tests.events.peers import Receiver, buttons, texts, words
 from tests.support.api import AGENT, APPROVAL, floor, in_project
@@ -316,6 +316,17 @@ def test_links_do_not_outlive_their_workspace(team, api, slack):
     api.call("DELETE", "/v1/slack", status=204)
     slack.connect(api, token="xoxb-another-token")
     assert api.every("/v1/slack/users") == []
+
+
+@only_on("sqlite")
+def test_another_tenant_in_the_same_workspace_sees_and_decides_nothing(team, world, api, slack, receiver):
+    other = Team(api.using(tenants.found(world.system, "other").token), slack, team.deliver)
+    endpoint = other.api.post("/v1/webhook-endpoints", {"url": receiver.url, "events": ["approval.*"]})
+    request = team.ask()
+    other.click("U0SENIOR")
+    assert (api.status(request), len(slack.told), len(slack.messages)) == ("pending-approval", 1, 1)
+    assert receiver.posts == other.api.get("/v1/events", type="approval.*")["data"] == []
+    api.get(f"/v1/webhook-endpoints/{endpoint['endpointId']}", error="webhook-endpoint-not-found")
 
 
 def test_a_real_server_answers_clicks_while_slack_hangs(served, slack):

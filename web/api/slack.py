@@ -9,6 +9,7 @@ from starlette.background import BackgroundTask
 from livegate.services.slack import clicks, workspaces
 from livegate.web.api.params import Paged, PathId
 from livegate.web.calls import Call, Site, api_router, read_body, reply_with
+from livegate.web.changes import promptly
 from livegate.web.edge import JSON
 from livegate.wire.base import Page
 from livegate.wire.slack import ChannelSpec, Link, LinkSpec, Manifest, SlackSpec, SlackUserId, Workspace
@@ -67,7 +68,7 @@ async def unlink_slack_user(call: Call, slack_user_id: SlackUserId) -> Response:
 async def receive_slack_click(request: Request, tenant_id: PathId) -> Response:
     """The Slack app's request URL. It takes only what Slack has signed."""
     system, raw = Site.of(request).system, await read_body(request)
-    answer, afterwards = await asyncio.to_thread(clicks.receive, system, tenant_id, request.headers, raw)
+    answer, afterwards = await promptly(lambda: clicks.receive(system, tenant_id, request.headers, raw))
     return Response(
         to_json(answer) if answer else None,
         media_type=JSON if answer else None,
