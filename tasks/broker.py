@@ -19,7 +19,7 @@ class BlockingBroker(RedisBroker):
     def __init__(self, url: str) -> None:
         client = redis.Redis.from_url(url, socket_timeout=_BLOCK_SECONDS + 2, socket_connect_timeout=2)
         # No middleware: retries and due times live in rows, and every call already has a time limit.
-        super().__init__(client=client, namespace=NAMESPACE, middleware=[])
+        super().__init__(client=client, namespace=NAMESPACE, middleware=[])  # type: ignore[no-untyped-call]
 
     @property
     def consumer_class(self) -> Any:
@@ -32,12 +32,12 @@ class BlockingBroker(RedisBroker):
 class _BlockingConsumer(_RedisConsumer):
     def __init__(self, broker: BlockingBroker, queue_name: str, prefetch: int, timeout: int) -> None:
         # The stock consumer sleeps for up to `timeout` when it finds nothing; this one has already waited.
-        super().__init__(broker, queue_name, prefetch, 1)
+        super().__init__(broker, queue_name, prefetch, 1)  # type: ignore[no-untyped-call]
         self._acked = threading.Event()
 
     def ack(self, message: MessageProxy) -> None:
         try:
-            super().ack(message)
+            super().ack(message)  # type: ignore[no-untyped-call]
         except (redis.RedisError, ConnectionClosed):
             pass  # A wake-up that comes again does nothing, so no worker waits on Redis to say that it is done.
         finally:
@@ -54,7 +54,7 @@ class _BlockingConsumer(_RedisConsumer):
                 # Moves the head of the list onto itself: it returns once there is a message, and removes nothing.
                 if self.broker.client.blmove(key, key, _BLOCK_SECONDS, "LEFT", "LEFT") is None:
                     return None
-            message: MessageProxy | None = super().__next__()
+            message: MessageProxy | None = super().__next__()  # type: ignore[no-untyped-call]
         except redis.RedisError as error:
             raise ConnectionClosed(error) from None
         return message
