@@ -17,6 +17,7 @@ from livegate.wire.snapshots import Snapshot
 
 WAIT_SECONDS = 10
 LONGEST_PAUSE = 2.0
+# Between any two calls, so that a storm of changes arrives in batches and cannot keep the process busy.
 _SHORTEST_PAUSE = 0.05
 # An unchanged state is saved again this often, so that the file knows how recently it was right.
 _RESAVE_SECONDS = 60
@@ -58,17 +59,12 @@ class Follower:
         threading.Thread(target=self._follow, name="livegate-resolver", daemon=True).start()
 
     def _follow(self) -> None:
-        pause = 0.0
+        pause = _SHORTEST_PAUSE
         with self._connect() as transport:
             while not self._stopped.wait(pause * random.uniform(0.5, 1)):
-                cursor, asked_at = self.replica.cursor, time.monotonic()
                 # After a fault it asks for an answer at once, so as to know that the fault is over.
                 self._poll(transport, wait=0 if self.fault else WAIT_SECONDS)
-                if self.fault:
-                    pause = min(2 * pause or _SHORTEST_PAUSE, LONGEST_PAUSE)
-                else:  # A server that is stopping holds no call, and must not be asked in a tight loop.
-                    unheld = self.replica.cursor == cursor and time.monotonic() - asked_at < _SHORTEST_PAUSE
-                    pause = _SHORTEST_PAUSE if unheld else 0
+                pause = min(2 * pause, LONGEST_PAUSE) if self.fault else _SHORTEST_PAUSE
 
     def _poll(self, transport: Transport, *, wait: float) -> None:
         try:

@@ -220,6 +220,18 @@ def test_revoking_its_token_drops_its_state_and_its_file(served, connect, cache)
     assert not cache.exists()
 
 
+def test_an_unknown_token_gets_no_answers_until_the_server_knows_it_again(
+    server, connect, tmp_path, empty_sqlite
+):
+    with server.up() as api:
+        release(api, "1.0.0")
+        resolver = connect(api)
+    with Server(tmp_path / "wrong", empty_sqlite).up(server.port):
+        reaches(resolver, "auth-missing")
+    with server.up():
+        reaches(resolver, "1.0.0")
+
+
 def test_an_expired_token_is_dropped_even_during_an_outage(server, connect, cache, monkeypatch):
     with server.up() as api:
         release(api, "1.0.0")

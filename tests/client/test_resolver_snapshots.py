@@ -123,6 +123,27 @@ def test_a_token_is_confirmed_again_after_each_wait(api, world, waiting):
         assert "expired" in expired.result()["message"]
 
 
+def test_a_later_environment_runs_only_what_was_carried_there_though_the_first_is_out_of_sight(api):
+    dev, staging, prod = (api.project(slug) for slug in ("dev", "staging", "prod"))
+    api.call("PUT", "/v1/environment-orders/tenant", {"projectIds": [dev, prod]})
+    api.publish("1.0.0", "1.1.0", projectId=dev)
+    api.promote("1.0.0", in_project(prod, company="north"))
+    api.promote("1.0.0", in_project(staging, company="north"))
+    api.post(
+        "/v1/deployments",
+        {"projectId": dev, "pack": {"id": "shop", "agents": [{"id": AGENT, "version": "1.0.0"}]}},
+    )
+    reader = api.service_account({staging: "viewer", prod: "viewer"})
+    answer = snapshot(reader)
+    replica = Replica().updated(Snapshot.model_validate(answer))
+    assert dev not in str(answer)
+    # Staging is in no order, so it follows the home project, where the deploy moved Latest back.
+    for project, named, expected in ((staging, None, "1.0.0"), (prod, None, None), (prod, "1.1.0", None)):
+        got = from_replica(replica, AGENT, project, {}, named)
+        assert got == from_server(reader, AGENT, project, {}, named)
+        assert (got and got[0]) == expected
+
+
 class Story:
     """Random changes to a tenant. The server refuses many of them, which is as good a step as any."""
 
