@@ -28,9 +28,22 @@ def get(tx: Tx, tenant_id: str, run_id: str) -> Row | None:
     return next(iter(tx.rows(_RUNS.where(_c.tenant_id == tenant_id, _c.id == run_id))), None)
 
 
-def page(tx: Tx, tenant_id: str, readable: Collection[str] | None, paging: Paging, **where: Any) -> Rows:
+def page(
+    tx: Tx,
+    tenant_id: str,
+    readable: Collection[str] | None,
+    paging: Paging,
+    *,
+    since: datetime | None,
+    until: datetime | None,
+    **where: Any,
+) -> Rows:
     """Newest first. A filter that is None matches every run."""
     query = _RUNS.where(_c.tenant_id == tenant_id)
+    if since:
+        query = query.where(_c.created_at >= since)
+    if until:
+        query = query.where(_c.created_at <= until)
     if readable is not None:
         query = query.where(one_of(_c.project_id, readable))
     query = query.where(

@@ -209,3 +209,22 @@ def test_the_kindgi_client_reads_uploads(served):
     client = kindgi.Kindgi(served.server.url, token=served.token)
     assert client.eval_runs.get(run["runId"]).suite_id == "refunds"
     assert [str(one.run_id) for one in client.eval_runs.list(agent_id=AGENT).data] == [run["runId"]]
+
+
+def test_runs_can_be_listed_by_scope_and_period(api, world):
+    org = api.org("shop")
+    projects = [api.default_project, api.project("support", org)]
+    api.publish("1.0.0")
+    runs = []
+    for project in projects:
+        world.advance(hours=1)
+        candidate = {"version": "1.0.0", "cases": [{"id": "one", "passed": True}]}
+        runs.append(
+            api.post("/v1/eval-runs", {"agentId": AGENT, "projectId": project, "candidate": candidate})
+        )
+    first, second = runs
+    assert api.every("/v1/eval-runs", scopeKind="project", scopeId=projects[0]) == [first]
+    assert api.every("/v1/eval-runs", scopeKind="org", scopeId=org) == [second]
+    assert api.every("/v1/eval-runs", to=first["startedAt"]) == [first]
+    assert api.every("/v1/eval-runs", **{"from": second["startedAt"]}) == [second]
+    assert api.every("/v1/eval-runs", flowId="triage") == []
