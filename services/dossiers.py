@@ -1,6 +1,6 @@
 """Everything that bears on one request, gathered for whoever follows it or must decide it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from livegate.core import approvals as rules
@@ -12,6 +12,7 @@ from livegate.core.locks import PinChange, pin_changes
 from livegate.core.policy import parse_spec
 from livegate.core.policy_text import describe
 from livegate.core.promotions import Promotion
+from livegate.core.roles import ReviewerRole
 from livegate.core.state import ItemState
 from livegate.services import approvals, checks, overview, previews
 from livegate.services import promotions as requests
@@ -45,6 +46,8 @@ class Dossier:
     agent: ItemState
     approval: ApprovalReply | None
     """None unless the caller may read it."""
+    role: ReviewerRole | None
+    """The role that its approval takes, which escalating raises."""
     may: set[Decision]
     cannot_approve: str | None
     policy: list[str]
@@ -96,6 +99,7 @@ def gather(work: Work, who: Principal, request: Promotion, approval_id: str | No
         request=request,
         agent=agent,
         approval=reply,
+        role=approval.required_role if approval else None,
         may=may,
         cannot_approve=refusal.code if refusal else None,
         policy=_sentences(work, request),
@@ -104,7 +108,7 @@ def gather(work: Work, who: Principal, request: Promotion, approval_id: str | No
             each for each in reversed(promotions.by_number(work.tx, earlier)) if who.sees(agent, each.scope)
         ],
         reach=previews.reach(work, who, agent, request.scope, request.version) if stands and sees else None,
-        shortage=_shortage(work, request) if stands else None,
+        shortage=_shortage(work, request, approval.required_role) if stands and approval else None,
     )
 
 
@@ -153,8 +157,8 @@ def _sentences(work: Work, request: Promotion) -> list[str]:
     return describe(parse_spec(row.definition["spec"]))
 
 
-def _shortage(work: Work, request: Promotion) -> str | None:
-    if request.approval_rule is None:
-        return None
+def _shortage(work: Work, request: Promotion, role: ReviewerRole) -> str | None:
+    assert request.approval_rule is not None
     asker = principals.load(work.tx, [request.requested_by.id])[request.requested_by.id]
-    return checks.approver_shortage(work, asker, request.scope, request.approval_rule, request.on_behalf_of)
+    rule = replace(request.approval_rule, role=role)
+    return checks.approver_shortage(work, asker, request.scope, rule, request.on_behalf_of)

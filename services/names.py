@@ -12,9 +12,9 @@ from livegate.store.tx import one_of
 
 MOST_PROJECTS = 1_000
 
+_UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _MENTION = re.compile(
-    r"\b(project|org|user|service_account|approval|request)[ :]([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})",
-    re.IGNORECASE,
+    rf"\b(project|org|user|service_account|approval|request|run)[ :]({_UUID})", re.IGNORECASE
 )
 
 
@@ -59,7 +59,7 @@ class Names:
 
     def known_as(self, text: str) -> str:
         """`onBehalfOf` is free text: a login, an email or an id."""
-        return self.in_text(text if not _MENTION.fullmatch(f"user:{text}") else f"user:{text}")
+        return self.person(text.lower()) if re.fullmatch(f"(user:)?{_UUID}", text, re.IGNORECASE) else text
 
     def label(self, scope: Scope) -> str:
         """A scope, to stand alone."""
@@ -87,4 +87,6 @@ class Names:
                 return f"{noun} {self.org(id_)}"
             case "user" | "service_account":
                 return self.person(id_)
+            case "run":
+                return f"{noun} {id_[:8]}"
         return f"{'This' if noun[0].isupper() else 'this'} {noun.lower()}"

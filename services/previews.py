@@ -2,22 +2,34 @@
 
 from typing import Literal, NamedTuple
 
-from livegate.core import stacks
+from sqlalchemy import true
+
+from livegate.core import registry, stacks
 from livegate.core.access import Principal
 from livegate.core.errors import LivegateError
 from livegate.core.promotions import Promotion
 from livegate.core.scopes import TENANT, Scope
 from livegate.core.state import ItemState
 from livegate.services import checks, finding, overview, policies, promotions, reverting
+from livegate.services.system import System
 from livegate.services.work import Work
 from livegate.store import overview as store
 from livegate.store import state
 from livegate.store.tables.directory import projects
 from livegate.store.tables.registry import items
-from livegate.wire.promotions import Promote, PromotionReply, RecallSpec, Rollback, ScopeChange, ScopeVersion
+from livegate.wire.promotions import (
+    Promote,
+    PromotionReply,
+    RecallReply,
+    RecallSpec,
+    Rollback,
+    ScopeChange,
+    ScopeVersion,
+)
 from livegate.wire.registry import PolicyPublication, PolicyReply
 
 LISTED = 8
+MOST_PLANNED = 100
 
 Action = Literal["rollback", "unpin"]
 VERBS: dict[Action, str] = {"rollback": "roll back", "unpin": "unpin"}
@@ -37,6 +49,14 @@ class Reversal(NamedTuple):
     """The scope whose live version it would get; None for Latest."""
     missing_tools: list[str]
     reach: Reach
+
+
+class Recalling(NamedTuple):
+    version: str
+    scopes: int
+    footprint: str
+    plan: RecallReply | None = None
+    done: bool = False
 
 
 def reach(work: Work, who: Principal, agent: ItemState, scope: Scope, version: str | None) -> Reach:
@@ -82,14 +102,30 @@ def revert(work: Work, who: Principal, agent_id: str, body: ScopeChange, after: 
     return record
 
 
-def footprint(work: Work, agent: ItemState, version: str) -> str:
-    return store.footprint(work.tx, agent.key, version)
+def recalling(system: System, who: Principal, agent_id: str, version: str, *, plan: bool) -> Recalling:
+    """A dry run reads every scope and open request, so a large agent gets one only with `plan`."""
+    with system.read() as work:
+        agent = overview.agent_at(work, who, agent_id)
+        who.require_change(agent, TENANT, "recall")
+        if version not in agent.versions:
+            raise registry.not_found("agent", agent_id, version)
+        counts = overview.scopes_by_version(work, who, agent)
+        size = counts.total() + sum(store.open_counts(work.tx, [agent.key], true()).values())
+        shown = Recalling(version, counts[version], store.footprint(work.tx, agent.key, version))
+    if size > MOST_PLANNED and not plan:
+        return shown
+    with system.write() as work:
+        found = reverting.recall(work, who, agent_id, RecallSpec(version=version, dry_run=True))
+    done = agent.versions[version].recalled and not found.moved and not found.superseded
+    return shown._replace(plan=found, done=done)
 
 
 def recall(work: Work, who: Principal, agent_id: str, spec: RecallSpec, shown: str) -> None:
     agent = finding.item(work, who, "agent", agent_id, lock=True).state
     who.require_change(agent, TENANT, "recall")
-    _require_as_shown(f"Where {spec.version} is live", footprint(work, agent, spec.version), shown)
+    _require_as_shown(
+        f"Where {spec.version} is live", store.footprint(work.tx, agent.key, spec.version), shown
+    )
     reverting.recall(work, who, agent_id, spec)
 
 

@@ -74,9 +74,9 @@ def mentions(tenant_id: str, readable: Collection[str] | None, text: str) -> Con
         projects.c.name.icontains(text, autoescape=True),
         true() if readable is None else one_of(projects.c.id, readable),
     )
-    # `position` is the scope as JSON. Its ids are cut out, or a search for "a" would find them all.
-    path = func.replace(_s.position, func.coalesce(_s.project_id, ""), "")
-    path = func.replace(func.replace(path, func.coalesce(_s.org_id, ""), ""), '","', ":")
+    # `position` is two digits and the scope as JSON. The path follows the two ids, each quoted or `null`.
+    org, project = (func.coalesce(func.length(id_) + 2, 4) for id_ in (_s.org_id, _s.project_id))
+    path = func.replace(func.substr(_s.position, 6 + org + project), '","', ":")
     return or_(_s.version == text, path.icontains(text, autoescape=True), _s.project_id.in_(named))
 
 

@@ -90,15 +90,13 @@ def _reading(name: str, metric: MetricReply, checks: dict[str, CheckReply]) -> R
     if bool(down) if bool(up) != bool(down) else lower_is_better(name):
         moves.reverse()
 
+    floor, ceiling = limits.get("minCandidate"), limits.get("maxCandidate")
+    margins = -limits["maxDrop"] if "maxDrop" in limits else None, limits.get("maxRise")
     charts = []
-    if metric.candidate is not None and (
-        limits.keys() & {"minCandidate", "maxCandidate"} or metric.delta is None
-    ):
-        bounds = limits.get("minCandidate"), limits.get("maxCandidate")
-        charts.append(_chart("Level", metric.candidate, metric.baseline, None, bounds, level))
-    if metric.delta is not None:
-        bounds = -limits["maxDrop"] if "maxDrop" in limits else None, limits.get("maxRise")
-        charts.append(_chart("Change", metric.delta, 0.0, interval, bounds, change))
+    if metric.delta is not None and (interval or margins != (None, None)):
+        charts.append(_chart("Change", metric.delta, 0.0, interval, margins, change))
+    if metric.candidate is not None and (not charts or (floor, ceiling) != (None, None)):
+        charts.insert(0, _chart("Level", metric.candidate, metric.baseline, None, (floor, ceiling), level))
     return Reading(
         name=name,
         passed=all(check.passed for check in checks.values()) if checks else None,
@@ -134,7 +132,7 @@ def _chart(
     ]
     spoken = [f"{title}: {show(value)}", *(limit.label for limit in limits)]
     spoken += [f"90% interval {show(interval[0])} to {show(interval[1])}"] if interval else []
-    crowded = baseline is None or any(abs(limit.x - x(baseline)) < _LABEL_WIDTH for limit in limits)
+    crowded = baseline is None or abs(x(value) - x(baseline)) < _LABEL_WIDTH
     return Chart(
         title=title,
         candidate=x(value),
@@ -148,11 +146,17 @@ def _chart(
 
 
 def _share(value: float) -> str:
-    return f"{round(value * 100, 1) + 0.0:g}%"
+    return f"{_hundredths(value):g}%"
 
 
 def _points(value: float) -> str:
-    return f"{_signed(round(value * 100, 1))} pts"
+    return f"{_signed(_hundredths(value))} pts"
+
+
+def _hundredths(share: float) -> float:
+    """To one decimal, unless that would round a limit as someone wrote it, such as 0.9995."""
+    written = round(share * 100, 2)
+    return (written if abs(written - share * 100) < 1e-9 else round(share * 100, 1)) + 0.0
 
 
 def _signed(value: float) -> str:

@@ -20,7 +20,7 @@ def compare(before: Any, after: Any) -> list[Piece]:
     texts = _text(before), _text(after)
     if texts[0] == texts[1]:
         texts = json.dumps(before), json.dumps(after)
-    for pattern in (r"\w+|\W", r"[^\n]*\n|[^\n]+"):
+    for pattern in (r"\w+(?:\.\w+)*|\W", r"[^\n]*\n|[^\n]+"):
         old, new = (re.findall(pattern, text) for text in texts)
         start = _shared(old, new)
         end = _shared(old[start:][::-1], new[start:][::-1])

@@ -14,7 +14,7 @@ from livegate.services.system import System
 from livegate.web.calls import Site
 from livegate.web.console.links import ROOT, link
 from livegate.web.console.rendering import ASSETS, asset, render
-from livegate.web.console.visits import COOKIE, admit, open_route, read_form
+from livegate.web.console.visits import COOKIE, admit, is_from_elsewhere, open_route, read_form
 from livegate.wire.errors import STATUS
 
 
@@ -30,6 +30,10 @@ async def with_token(request: Request) -> Response:
 async def with_link(request: Request) -> Response:
     if request.method == "HEAD":  # A link checker must not use it up.
         return Response()
+    if is_from_elsewhere(request):  # Or a site could sign its visitors in as someone else.
+        return await _form(
+            request, "Another site sent you here. If the link is yours, paste it into the address bar.", 403
+        )
     return await _let_in(request, sign_in.with_link, request.query_params.get("code", ""))
 
 

@@ -88,7 +88,15 @@ def spec_of(fields: QueryParams) -> dict[str, Any]:
 def problems(error: LivegateError) -> list[str]:
     """Each issue under the label of its field."""
     issues = error.details.get("issues", ())
-    return [f"{_label(issue['path'])}: {issue['message']}." for issue in issues] or [error.message]
+    return [f"{_label(issue['path'])}: {_in_labels(issue['message'])}." for issue in issues] or [
+        error.message
+    ]
+
+
+def _in_labels(message: str) -> str:
+    return re.sub(
+        r"\b(minCandidate|maxCandidate|maxDrop|maxRise)\b", lambda key: f"“{METRIC_LABELS[key[0]]}”", message
+    )
 
 
 def _label(pointer: str) -> str:

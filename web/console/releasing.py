@@ -11,7 +11,7 @@ from livegate.core.errors import LivegateError
 from livegate.core.scopes import TENANT, Scope
 from livegate.core.state import ItemState
 from livegate.core.versions import descending, highest
-from livegate.services import checks, eval_runs, overview, previews, reverting
+from livegate.services import checks, eval_runs, overview, previews
 from livegate.services.evidence import fetch
 from livegate.services.work import Work
 from livegate.web.console.agents import frame
@@ -21,8 +21,7 @@ from livegate.wire.checking import validate
 from livegate.wire.promotions import Promote, RecallSpec, Rollback, ScopeChange
 from livegate.wire.scopes import WireScope
 
-MOST_PLANNED = 100
-"""With more live versions than this, a recall's page counts scopes, and plans each one only when asked."""
+SCOPES_LISTED = 100
 
 
 def places(look: Look, chosen: Scope) -> list[Scope]:
@@ -104,30 +103,18 @@ def revert(visit: Visit, work: Work, action: previews.Action) -> str:
 
 
 async def show_recall(visit: Visit) -> Response:
-    system, who, agent_id = visit.site.system, visit.who, visit.param("agent")
-    spec = validate(RecallSpec, {"version": visit.query.get("version"), "dryRun": True})
-
-    def plan() -> dict[str, Any]:
-        with system.read() as work:
-            agent = overview.agent_at(work, who, agent_id)
-            who.require_change(agent, TENANT, "recall")
-            if spec.version not in agent.versions:
-                raise registry.not_found("agent", agent_id, spec.version)
-            counts, footprint = (
-                overview.scopes_by_version(work, who, agent),
-                previews.footprint(work, agent, spec.version),
-            )
-        shown = {"version": spec.version, "scopes": counts[spec.version], "footprint": footprint}
-        shown |= {"plan": None, "done": False, "most": MOST_PLANNED}
-        if counts.total() > MOST_PLANNED and "plan" not in visit.query:
-            return shown
-        with system.write() as work:
-            found = reverting.recall(work, who, agent_id, spec)
-        done = agent.versions[spec.version].recalled and not found.moved and not found.superseded
-        return shown | {"plan": found, "done": done}
-
-    shown = await asyncio.to_thread(plan)
-    return await visit.show(lambda look: ("recall.html", frame(look) | shown))
+    spec = validate(RecallSpec, {"version": visit.query.get("version")})
+    shown = await asyncio.to_thread(
+        previews.recalling,
+        visit.site.system,
+        visit.who,
+        visit.param("agent"),
+        spec.version,
+        plan="plan" in visit.query,
+    )
+    return await visit.show(
+        lambda look: ("recall.html", frame(look) | shown._asdict() | {"most": SCOPES_LISTED})
+    )
 
 
 def recall(visit: Visit, work: Work) -> str:
@@ -142,10 +129,11 @@ def _change(visit: Visit) -> dict[str, Any]:
 
 
 def _usual_scope(look: Look, agent: ItemState) -> Scope:
-    """The scope that decides what runs in the agent's usual project get, if the caller may change that."""
+    """The scope that the agent's usual project follows; for that project's own admin, the project."""
     project = overview.usual_project(look.work, look.who, agent)
     live = overview.agent_at(look.work, look.who, agent.id, project).live_for(project)
-    return live[0] if live and look.who.may_change(agent, live[0]) else project
+    only_here = live and look.who.may_change(agent, project) and not look.who.may_change(agent, live[0])
+    return live[0] if live and not only_here else project
 
 
 ROUTES = [

@@ -23,6 +23,7 @@ from livegate.services.names import Names
 from livegate.services.work import Work
 from livegate.store.tx import Paging
 from livegate.web.calls import Site, read_body
+from livegate.web.changes import promptly
 from livegate.web.console.links import ROOT, link, scope_in
 from livegate.web.console.rendering import render
 from livegate.web.edge import unescape_params
@@ -167,7 +168,7 @@ async def admit(request: Request) -> Visit:
     site, cookie = Site.of(request), request.cookies.get(COOKIE)
     if not cookie:
         raise LivegateError("auth-missing", "Sign in first.")
-    who = await site.cache.holder(id=await asyncio.to_thread(sign_in.token_id, site.system, cookie))
+    who = await site.cache.holder(id=await promptly(lambda: sign_in.token_id(site.system, cookie)))
     unescape_params(request.scope)
     request.state.visit = visit = Visit(request, site, who, sign_in.form_proof(site.system, cookie))
     if request.method == "POST":
@@ -179,17 +180,16 @@ async def admit(request: Request) -> Visit:
     return visit
 
 
-async def read_form(request: Request) -> QueryParams:
-    """Refuses a form that the browser says came from anywhere else. That alone protects signing in."""
-    origin, ours = (
-        request.headers.get("origin"),
-        {request.url.netloc, urlsplit(Site.of(request).base_url(request)).netloc},
-    )
+def is_from_elsewhere(request: Request) -> bool:
+    """Whether the browser says that another origin started the request. That alone protects signing in."""
     if fetched_from := request.headers.get("sec-fetch-site"):
-        foreign = fetched_from not in ("same-origin", "none")
-    else:
-        foreign = origin is not None and origin.partition("://")[2] not in ours
-    if foreign:
+        return fetched_from not in ("same-origin", "none")
+    origin, public = request.headers.get("origin"), urlsplit(Site.of(request).base_url(request))
+    return origin is not None and origin.partition("://")[2] not in (request.url.netloc, public.netloc)
+
+
+async def read_form(request: Request) -> QueryParams:
+    if is_from_elsewhere(request):
         raise LivegateError("permission-denied", "That form was sent from another site, so it was ignored.")
     form = QueryParams(await read_body(request))
     check_json(dict(form))

@@ -33,9 +33,9 @@ URGENT = timedelta(hours=6)
 
 def span(length: timedelta) -> str:
     minutes = int(length.total_seconds() // 60)
-    if minutes < 120:
+    if minutes < 90:
         return f"{minutes} min" if minutes > 0 else "under a minute"
-    return f"{minutes // 60} h" if minutes <= 72 * 60 else f"{minutes // (24 * 60):,} days"
+    return f"{round(minutes / 60)} h" if minutes <= 72 * 60 else f"{minutes // (24 * 60):,} days"
 
 
 def ago(moment: datetime, now: datetime) -> str:

@@ -4,6 +4,8 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
+let typed = "";
+
 /** Replaces the page's `data-swap` parts with those at `url`, and keeps what was typed in them. */
 async function refresh(url, signal) {
   const response = await fetch(url, { signal });
@@ -13,7 +15,7 @@ async function refresh(url, signal) {
   if (parts.some(([, next]) => !next)) return location.assign(url);
 
   const focused = document.activeElement?.id;
-  const typed = document.getElementById("reason")?.value;
+  typed = document.getElementById("reason")?.value ?? typed;
   for (const [part, next] of parts) part.replaceWith(next);
   const reason = document.getElementById("reason");
   if (reason && typed) reason.value = typed;
@@ -78,7 +80,9 @@ for (const button of all("[data-add-to]")) {
   button.hidden = false;
   button.addEventListener("click", () => {
     const rows = document.getElementById(button.dataset.addTo);
-    const inputs = all("input", rows.appendChild(rows.lastElementChild.cloneNode(true)));
+    const last = rows.lastElementChild;
+    const used = all("input", last).some((input) => input.value);
+    const inputs = all("input", used ? rows.appendChild(last.cloneNode(true)) : last);
     for (const input of inputs) input.value = "";
     inputs[0].focus();
   });
