@@ -19,11 +19,13 @@ from livegate.services.system import System
 from livegate.services.work import Work, new_id
 from livegate.store import eval_runs as store
 from livegate.store.columns import encode
+from livegate.store.tables.directory import projects
 from livegate.store.tables.eval_runs import eval_runs
 from livegate.store.tables.eval_uploads import eval_cases, eval_uploads
 from livegate.store.tx import Paging, Row
 from livegate.wire.base import Page
 from livegate.wire.evals import EvalFinish, EvalRunReply, EvalUpload, VersionResults
+from livegate.wire.scopes import WireScope
 
 _WITHOUT_CASES = {"candidate": {"cases"}, "baseline": {"cases"}}
 
@@ -132,7 +134,15 @@ def list_runs(
     status: str | None = None,
     suite_id: str | None = None,
     project_id: str | None = None,
+    scope: WireScope | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
 ) -> Page[EvalRunReply]:
+    readable = who.readable_projects
+    if scope and scope.kind != "tenant":
+        named = {"id": scope.project_id} if scope.project_id else {"org_id": scope.org_id}
+        inside = work.tx.all(projects, tenant_id=who.tenant_id, **named)
+        readable = frozenset(row.id for row in inside if who.role_in(row.id))
     where = {
         "agent_id": agent_id,
         "version": version,
@@ -140,7 +150,9 @@ def list_runs(
         "suite_id": suite_id,
         "project_id": project_id,
     }
-    return finding.page(store.page(work.tx, who.tenant_id, who.readable_projects, paging, **where), _reply)
+    return finding.page(
+        store.page(work.tx, who.tenant_id, readable, paging, since=since, until=until, **where), _reply
+    )
 
 
 def finished_runs(work: Work, who: Principal, agent_id: str, version: str) -> list[EvalRunReply]:
@@ -173,11 +185,11 @@ def _live_cases(work: Work, who: Principal, body: EvalUpload, project_id: str) -
         raise _invalid("/baseline", f"no version of {agent.id} serves {scope}")
     # Runs from any other project are left out, or its editors could lower the bar with poor results.
     related = [project_id, *reversed(agent.orders.before(project_id)), agent.home.project_id]
-    projects = [one for one in related if one and who.role_in(one)]
+    project_ids = [one for one in related if one and who.role_in(one)]
     wanted, digest = stated_evidence("", "completed", body), agent.versions[version].pins_digest
     usable = [
         stored
-        for stored in store.cases_of_version(work.tx, agent.id, version, projects)
+        for stored in store.cases_of_version(work.tx, agent.id, version, project_ids)
         if comparable(wanted, stored.evidence)
         and (stored.side == "baseline" or stored.evidence.pins_digest in (None, digest))
     ]
@@ -187,7 +199,7 @@ def _live_cases(work: Work, who: Principal, body: EvalUpload, project_id: str) -
             f"no results of the live version, {version}, are stored for this project and suite. "
             f"Give them once, with --baseline FILE --baseline-version {version}",
         )
-    best = min(usable, key=lambda stored: projects.index(stored.project_id))
+    best = min(usable, key=lambda stored: project_ids.index(stored.project_id))
     return _LiveCases(best.run_id, version, store.results_text(work.tx, best))
 
 

@@ -1,6 +1,7 @@
 """Queries on uploaded eval runs. Their per-case results are read only when one is reused as a baseline."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import func, select

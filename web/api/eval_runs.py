@@ -10,9 +10,9 @@ from livegate.core.access import Principal
 from livegate.core.errors import LivegateError
 from livegate.services import eval_runs
 from livegate.services.work import Work
-from livegate.web.api.params import Paged, PathId, ProjectId
-from livegate.web.calls import LARGE_BODY, Call, api_router
-from livegate.wire.base import Page
+from livegate.web.api.params import InScope, Paged, PathId, ProjectId
+from livegate.web.calls import LARGE_BODY, Call, api_router, reply_with
+from livegate.wire.base import Page, Time
 from livegate.wire.evals import EvalFinish, EvalRunReply, EvalUpload
 
 router = api_router("eval runs")
@@ -32,12 +32,20 @@ async def finish_eval_run(call: Call, run_id: PathId, body: EvalFinish) -> Respo
 async def list_eval_runs(
     call: Call,
     paging: Paged,
+    scope: InScope,
     agent_id: Annotated[str | None, Query(alias="agentId")] = None,
     version: str | None = None,
     status: Literal["pending", "running", "completed", "failed", "cancelled"] | None = None,
     suite_id: Annotated[str | None, Query(alias="suiteId")] = None,
     project_id: ProjectId = None,
+    since: Annotated[Time | None, Query(alias="from")] = None,
+    until: Annotated[Time | None, Query(alias="to")] = None,
+    flow_id: Annotated[
+        str | None, Query(alias="flowId", description="Runs measure agents, so none matches.")
+    ] = None,
 ) -> Response:
+    if flow_id:
+        return reply_with(Page[EvalRunReply](data=[], has_more=False))
     return await call.read(
         eval_runs.list_runs,
         paging,
@@ -46,6 +54,9 @@ async def list_eval_runs(
         status=status,
         suite_id=suite_id,
         project_id=project_id,
+        scope=scope,
+        since=since,
+        until=until,
     )
 
 
