@@ -1,9 +1,9 @@
-"""The fault run: requests, webhook approvals and rollbacks go on while every part of Livegate is broken in turn.
+"""The fault run: requests, webhook approvals and rollbacks go on while each part is broken in turn.
 
     python -m benchmarks.faults          two web processes, four workers, two schedulers, PostgreSQL and Redis
     python -m benchmarks.faults --up     `livegate up`
 
-It starts all of its own servers, on loopback. It exits 1 if the audit finds a fault or a recovery takes over 30 s.
+It starts its own servers, on loopback. It exits 1 if the audit finds a fault or a recovery takes over 30 s.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from pathlib import Path
 import redis
 
 from tests.proofs.audit import Record, audit
-from tests.proofs.traffic import Ledger, Source, Traffic
+from tests.proofs.traffic import Inbox, Ledger, Source, Traffic
 from tests.support.embedded import up
 from tests.support.servers import ADMIN_TOKEN, Cluster, Postgres, Redis, wait_until
 
@@ -55,7 +55,7 @@ class Result:
     record: Record
     found: dict[str, list[str]]
     recoveries: dict[str, float | None]
-    """For each fault, the seconds from its end until every request accepted by then was through the gate."""
+    """For each fault, the seconds from its end until the requests and deliveries due by then were done."""
 
 
 @contextmanager
@@ -130,12 +130,15 @@ def run(plan, folder, say=lambda line: None):
         source = stack.enter_context(Source(plan.source_timeout))
         sources = {"ci": {"kind": "kindgi", "url": source.url, "timeout_seconds": plan.source_timeout}}
         start = one_process if plan.up else separate_processes
-        urls, faults = start(stack, plan, folder, {"LIVEGATE_EVAL_SOURCES": json.dumps(sources)})
+        inbox = stack.enter_context(Inbox())
+        settings = {"LIVEGATE_EVAL_SOURCES": json.dumps(sources), "LIVEGATE_ALLOW_PRIVATE_WEBHOOKS": "true"}
+        urls, faults = start(stack, plan, folder, settings)
         faults |= {
             f"{each} source": partial(misbehaving, source, each) for each in ("slow", "wrong", "absent")
         }
         names = [name for name in faults if any(word in name for word in plan.only.split(","))]
         traffic = stack.enter_context(Traffic(urls, ADMIN_TOKEN, source, agents=plan.agents, seed=plan.seed))
+        inbox.subscribe(traffic.admins[0])
         feeder, ended = stack.enter_context(ThreadPoolExecutor(1)), {}
         for index, name in enumerate(names):
             say(name)
@@ -151,7 +154,9 @@ def run(plan, folder, say=lambda line: None):
                 drain(traffic)
         drain(traffic)
         traffic.stop_reviewing()
-        record = Record.read(traffic.admins, traffic.ledger.approvals_needed)
+        record = Record.read(traffic.admins, traffic.ledger.approvals_needed, inbox)
+        with suppress(TimeoutError):
+            wait_until(lambda: not record.undelivered(), seconds=2 * RECOVERY_SECONDS)
     recoveries = {
         name: (settled - end).total_seconds() if (settled := record.settled_by(end)) else None
         for name, end in ended.items()

@@ -1,6 +1,5 @@
 """What operators and their platforms ask of a web process."""
 
-import asyncio
 import hmac
 
 from fastapi import APIRouter
@@ -8,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from livegate.services import status
-from livegate.store.database import WAIT_SECONDS, outage
 from livegate.store.tables.journal import heartbeats
 from livegate.web.calls import Call, Site, api_router, authenticate
+from livegate.web.changes import promptly
 from livegate.wire.status import Alive, StatusReply
 
 _ANYONE = {"security": list[object]()}
@@ -33,10 +32,7 @@ async def ready(request: Request) -> Alive:
         with Site.of(request).system.db.peek() as tx:
             tx.all(heartbeats)
 
-    try:
-        await asyncio.wait_for(asyncio.to_thread(probe), WAIT_SECONDS)
-    except TimeoutError:
-        raise outage() from None
+    await promptly(probe)
     return Alive(ok=True)
 
 
@@ -54,7 +50,7 @@ async def metrics(request: Request) -> Response:
     ):
         who = await authenticate(request)
         who.require_tenant_admin("read metrics")
-    return Response(await asyncio.to_thread(scrape, system, who), media_type=CONTENT_TYPE_LATEST)
+    return Response(await promptly(lambda: scrape(system, who)), media_type=CONTENT_TYPE_LATEST)
 
 
 @_api.get("/status", response_model=StatusReply)

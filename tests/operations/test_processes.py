@@ -113,6 +113,7 @@ def test_without_the_database_every_caller_is_told_to_retry(admin, database, out
         (admin, "POST", f"{path}/live/rollback", {"scope": TENANT}),
         (unseen, "GET", "/v1/projects"),
         (admin, "POST", "/hooks/approvals/any", {}),
+        (admin, "POST", "/hooks/slack/any", {}),
         (admin, "GET", "/ready"),
         (admin, "GET", "/metrics"),
     ] * 6  # More than a web process has threads.

@@ -1,4 +1,4 @@
-"""Checks what callers were told against what the API shows afterwards: history, approvals, events and live versions."""
+"""Checks what callers were told against the API's history, approvals, events and live versions."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -21,9 +21,13 @@ class Record:
     events: list[dict]
     live: list[dict]
     """For each web process, (agent, scope) to version."""
+    arrivals: dict[int, datetime]
+    """When the webhook receiver first got each event."""
+    subscribed: list[dict]
+    """The events that it should get."""
 
     @classmethod
-    def read(cls, admins, agents):
+    def read(cls, admins, agents, inbox):
         admin, events, page = admins[0], [], {"nextAfter": 0, "hasMore": True}
         while page["hasMore"]:
             page = admin.get("/v1/events", after=page["nextAfter"], limit=1000)
@@ -36,12 +40,21 @@ class Record:
             }
             for each in admins
         ]
+        subscribed = [each for each in events[inbox.after :] if each["type"] in inbox.TYPES]
         return cls(
-            admin.every("/v1/promotions", limit=100), admin.every("/v1/approvals", limit=100), events, live
+            admin.every("/v1/promotions", limit=100),
+            admin.every("/v1/approvals", limit=100),
+            events,
+            live,
+            inbox.arrivals,
+            subscribed,
         )
 
+    def undelivered(self):
+        return [event for event in self.subscribed if event["number"] not in self.arrivals]
+
     def settled_by(self, moment):
-        """When the workers were done with the last of the requests that were accepted by `moment`."""
+        """When the workers were done with the requests and deliveries that were due by `moment`."""
         asked, last = set(), moment
         for event in self.events:
             family, _, status = event["type"].partition(".")
@@ -51,7 +64,9 @@ class Record:
             elif family == "promotion" and status not in _WITH_A_WORKER and event["subjectId"] in asked:
                 asked.remove(event["subjectId"])
                 last = max(last, at)
-        return None if asked else last
+        due = (each for each in self.subscribed if datetime.fromisoformat(each["createdAt"]) <= moment)
+        arrived = [self.arrivals.get(event["number"]) for event in due]
+        return None if asked or None in arrived else max([last, *arrived])
 
 
 def audit(ledger, record, misled=frozenset()):
@@ -100,6 +115,8 @@ def _events(record):
     """The log has no gap, and ends each request once, as the history does."""
     if [event["number"] for event in record.events] != list(range(1, len(record.events) + 1)):
         yield "lost", "the event log has a gap"
+    for event in record.undelivered():
+        yield "lost", f"event {event['number']} was never delivered"
     types = defaultdict(list)
     for event in record.events:
         if event["type"].startswith(("promotion.", "live.")):

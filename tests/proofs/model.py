@@ -1,6 +1,6 @@
 """The release rules for one agent, as plainly as they can be put. It imports nothing from Livegate.
 
-A scope is a tuple, and covers the tuples that start with it. Versions are single digits apart, so they sort as text.
+A scope is a tuple, and covers the tuples that start with it. Versions are chosen to sort as text.
 """
 
 from collections import defaultdict

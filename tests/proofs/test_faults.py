@@ -40,6 +40,7 @@ def test_one_process_loses_nothing_and_the_audit_would_notice_if_it_did(tmp_path
 
     assert "lost" in kinds_found(lambda record, row: record.history.remove(row))
     assert "lost" in kinds_found(lambda record, row: record.events.pop(0))
+    assert kinds_found(lambda record, row: record.arrivals.popitem()) == {"lost"}
     assert kinds_found(drop_votes) == {"lost", "ungated"}
     assert "applied twice" in kinds_found(lambda record, row: record.history.append(row))
     assert "stuck" in kinds_found(lambda record, row: row.update(status="queued"))

@@ -45,7 +45,7 @@ def pick(choices, number):
 
 
 class Stage:
-    """What all histories share: the service, its scopes and its people. Each history has an agent of its own."""
+    """What all histories share: the service, its scopes and its people. Each has an agent of its own."""
 
     def __init__(self, api, world):
         self.api, self.world, self.names, self.reached = api, world, itertools.count(), Counter()
@@ -254,7 +254,6 @@ class Histories(RuleBasedStateMachine):
     @precondition(lambda self: self.model.requests)
     @rule(number=picks)
     def withdraw(self, number):
-        self.catch_up()
         request = pick(self.model.open or self.model.requests, number)
         self.both(
             lambda: self.model.withdraw(request), f"{self.path}/promotions/{self.ids[request]}/withdraw"
@@ -277,7 +276,6 @@ class Histories(RuleBasedStateMachine):
 
     @rule(number=picks)
     def recall(self, number):
-        self.catch_up()
         version = pick([*self.model.live.values(), *self.model.active], number)
         self.both(lambda: self.model.recall(version), f"{self.path}/live/recall", {"version": version})
 

@@ -8,7 +8,7 @@ import json
 import random
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -18,6 +18,7 @@ import httpx
 from standardwebhooks import Webhook
 
 from livegate.evals.sources.standin import EvalStandIn, comparison_run
+from tests.events.peers import Peer
 from tests.support.api import TENANT, Api, agent_path, floor, in_project
 
 VERSIONS = [f"1.{minor}.0" for minor in range(6)]
@@ -82,6 +83,24 @@ class Source(EvalStandIn):
         return json.dumps(
             comparison_run(str(run), run.agent, run.version, **stated, **scores, **more)
         ).encode()
+
+
+class Inbox(Peer):
+    """A webhook receiver for every change of a live version. It keeps when each event first came."""
+
+    TYPES = ("promotion.promoted", "live.rolled-back")
+
+    def __init__(self):
+        super().__init__()
+        self.posts, self.arrivals, self.after = deque(maxlen=1), {}, 0
+
+    def subscribe(self, admin):
+        admin.post("/v1/webhook-endpoints", {"url": self.url, "events": self.TYPES})
+        self.after = admin.get("/v1/events", after="latest")["nextAfter"]
+
+    def answer(self, post):
+        self.arrivals.setdefault(post.json["number"], datetime.now(UTC))
+        return super().answer(post)
 
 
 class Told(NamedTuple):
