@@ -4,8 +4,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import SecretStr
 
-from livegate.services import status, sweeps, tallies, tenants
+from livegate.services import delivering, status, sweeps, tallies, tenants
 from livegate.tasks import schedule
+from tests.events.peers import Receiver
 from tests.support.api import APPROVAL, floor, in_project
 from tests.support.marks import only_on
 from tests.support.servers import wait_until
@@ -132,3 +133,16 @@ def test_the_metrics_token_reads_every_tenant_and_nothing_else(api, world):
     assert metrics(scraper)["open_requests:queued"] == metrics(scraper)["requests_total"] == 2
     scraper.get("/v1/status", error="auth-missing")
     api.using("a-token-for-prometheuS").get("/metrics", error="auth-missing")
+
+
+def test_a_failed_delivery_is_named_to_its_own_tenants_admins_only(api, world):
+    world.configure(allow_private_webhooks=True)
+    with Receiver() as receiver:
+        endpoint = api.post("/v1/webhook-endpoints", {"url": receiver.url})["endpointId"]
+    api.post(f"/v1/webhook-endpoints/{endpoint}/test")
+    world.advance(days=3)
+    assert delivering.give_up_deliveries(world.system)
+    beat(world)
+    assert set(problems(api)) == {"deliveries-failed"}
+    assert metrics(api)["failed_deliveries"] == 1
+    assert problems(api.person()) == problems(api.using(tenants.found(world.system, "other").token)) == {}
