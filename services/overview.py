@@ -17,10 +17,13 @@ from livegate.services import approvals, finding
 from livegate.services.names import Names
 from livegate.services.work import Work
 from livegate.store import overview, registry, state
+from livegate.store.promotions import by_number
 from livegate.store.tables.registry import items, slots, versions
 from livegate.store.tables.releases import promotions
 from livegate.store.tx import Paging, Row, Rows
 from livegate.wire.approvals import ApprovalReply
+from livegate.wire.base import Page
+from livegate.wire.promotions import PromotionReply
 
 SCOPES_SUMMED_UP = 3
 PROJECTS_IN_TREE = 12
@@ -130,6 +133,18 @@ def tree(
         return org and names.org(org), org, project and names.project(project), project, scope.path
 
     return Tree([_branch(who, agent, scope) for scope in sorted(shown, key=by_name)], cursor)
+
+
+def history(
+    work: Work, who: Principal, agent: ItemState, paging: Paging, *, only_open: bool = False
+) -> Page[PromotionReply]:
+    """Picks the page from an index and reads only its rows, so it is quick even where few entries match."""
+    finding.require_sight(who, agent, TENANT)
+    c, whole = promotions.c, _seen_whole(who, [agent])
+    visible = overview.seen(c.agent_key, c.project_id, who.readable_projects, whole)
+    found = overview.history(work.tx, agent.key, visible, paging, only_open=only_open)
+    entries = by_number(work.tx, [row.number for row in found.rows])
+    return finding.page_of(found, [PromotionReply.of(entry) for entry in reversed(entries)])
 
 
 def scopes_by_version(work: Work, who: Principal, agent: ItemState) -> Counter[str]:

@@ -87,7 +87,9 @@ def reversal(
     changed = agent.with_slots(slot)
     live, after = changed.live_for(scope), changed.serving(scope)
     tools = agent.versions[after].tools if after else {}
-    missing = state.load_runtime(work.tx, who.tenant_id, set(tools)).missing(tools, scope)
+    missing = (
+        state.load_runtime(work.tx, who.tenant_id, set(tools)).missing(agent, after, scope) if after else []
+    )
     moved = reach(work, who, agent, scope, after)
     return Reversal(agent.serving(scope), after, live[0] if live else None, list(missing), moved)
 

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, case, func, or_, select, true
+from sqlalchemy import ColumnElement, and_, case, func, or_, select, true, tuple_
 
+from livegate.core import limits
 from livegate.core.promotions import Promotion
 from livegate.core.scopes import Scope
 from livegate.store.columns import encode
@@ -47,8 +48,21 @@ def live_counts(tx: Tx, keys: Collection[int], visible: Condition) -> list[Row]:
 
 
 def open_counts(tx: Tx, keys: Collection[int], visible: Condition) -> dict[int, int]:
-    query = select(_p.agent_key, func.count()).where(one_of(_p.agent_key, keys), IS_OPEN, visible)
-    return dict(tx.rows(query.group_by(_p.agent_key)))
+    # Agent by agent, or one with a long history has the planner read all of the tenant's open requests.
+    count = select(func.count()).where(_p.agent_key == items.c.key, IS_OPEN, visible).scalar_subquery()
+    return dict(tx.rows(select(items.c.key, count).where(one_of(items.c.key, keys))))
+
+
+def history(tx: Tx, key: int, visible: Condition, paging: Paging, *, only_open: bool) -> Rows:
+    """The numbers of an agent's history entries, newest first."""
+    if not only_open:
+        query = select(_p.agent_key, _p.number).where(_is_agent(key), visible)
+        return tx.page(query, paging, _p.agent_key, _p.number, descending=True)
+    # Both planners keep to the index of open requests if it gives the order, and the key is hidden from them.
+    hidden = select(items.c.key).where(items.c.key == key).scalar_subquery()
+    query = select(_p.number).where(_p.agent_key == hidden, IS_OPEN, visible).order_by(_p.place)
+    number = query.limit(limits.OPEN_REQUESTS_PER_AGENT).subquery().c.number
+    return tx.page(select(number), paging, number, descending=True)
 
 
 def gates(tx: Tx, keys: Collection[int]) -> set[tuple[int, Scope]]:
@@ -104,8 +118,11 @@ def turned_down_before(tx: Tx, request: Promotion, *, limit: int) -> list[int]:
     """Recent refused or rejected requests for this version, or to replace the same one in this scope."""
     recent = (
         select(_p.number, _p.status, _p.to_version, _p.place, _p.measured_against)
-        .where(_p.agent_key == request.agent_key, _p.number < request.number)
-        .order_by(_p.number.desc())
+        .where(
+            _is_agent(request.agent_key),
+            tuple_(_p.agent_key, _p.number) < (request.agent_key, request.number),
+        )
+        .order_by(_p.agent_key.desc(), _p.number.desc())
         .limit(ATTEMPTS_SEARCHED)
         .subquery()
         .c
@@ -118,6 +135,11 @@ def turned_down_before(tx: Tx, request: Promotion, *, limit: int) -> list[int]:
         recent.status.in_(["refused", "rejected"]), or_(recent.to_version == request.to_version, same_try)
     )
     return list(tx.run(query.order_by(recent.number.desc()).limit(limit)).scalars())
+
+
+def _is_agent(key: int) -> Condition:
+    """A range, not `=`: with `=`, PostgreSQL orders a busy agent's rows by walking everyone's history."""
+    return _p.agent_key.between(key, key)
 
 
 def _path_start(scope: Scope) -> str:

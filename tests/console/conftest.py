@@ -20,7 +20,9 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attrs):
         attrs = dict(attrs)
         self.tags.append((tag, attrs))
-        if tag == "a":
+        if tag == "li":
+            self._words.append(" ")
+        elif tag == "a":
             self.links.append(attrs["href"])
         elif tag == "form":
             action = attrs.get("action") or self.response.url.raw_path.decode()

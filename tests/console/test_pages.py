@@ -176,15 +176,25 @@ def test_the_verdict_is_shown_before_anything_is_recorded(api, visit):
     assert api.live() == "1.1.0"
 
 
-def test_paging_and_searching_the_tree_miss_no_scope(api, visit):
+def test_paging_and_searching_miss_no_scope_and_no_request(api, visit):
     api.publish("1.0.0", "1.1.0")
     project = api.default_project
     for scope in [in_project(project, company=f"c{n:02}") for n in range(43)] + [
         in_project(project, company="c01", team="t")
     ]:
         api.ask("1.0.0", scope)
-    api.settle()
     admin = visit()
+
+    def listed(path):
+        first = admin.open(path)
+        pages = first, admin.open(path.partition("?")[0] + next_page(first))
+        return [link.rpartition("/")[2] for page in pages for link in page.links if "/requests/" in link]
+
+    asked = [request["id"] for request in api.history()]
+    assert listed(f"{PAGE}/history?open=1") == asked
+    api.settle()
+    assert listed(f"{PAGE}/history") == asked
+    assert "No request is open" in admin.open(f"{PAGE}/history?open=1").text
     first = admin.open(PAGE)
     second = admin.open(PAGE + next_page(first))
     unpins = [link for page in (first, second) for link in page.links if "/unpin" in link]

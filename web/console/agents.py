@@ -4,10 +4,9 @@ from typing import Any
 
 from livegate.core.errors import LivegateError
 from livegate.core.locks import pin_changes
-from livegate.core.promotions import OPEN
 from livegate.core.scopes import TENANT, Scope
 from livegate.core.state import ItemState
-from livegate.services import overview, promotions, resolving
+from livegate.services import overview, resolving
 from livegate.store.tx import Paging
 from livegate.web.console.links import path_in
 from livegate.web.console.visits import Look, Shown, page
@@ -49,23 +48,16 @@ def live(look: Look) -> Shown:
         "text": text,
         "tree": overview.tree(work, who, names, agent, here, visit.paging(40), text),
         "scopes": overview.scopes_by_version(work, who, agent).total(),
-        "waiting": promotions.history(work, who, Paging(5), agent_id=agent.id, status=[s for s in OPEN if s]),
-        "recent": promotions.history(work, who, Paging(5), agent_id=agent.id),
+        "waiting": overview.history(work, who, agent, Paging(5), only_open=True),
+        "recent": overview.history(work, who, agent, Paging(5)),
     }
 
 
 def history(look: Look) -> Shown:
     visit, work, who, _ = look
-    head, scope, only_open = frame(look), look.asked_scope(), "open" in visit.query
-    found = promotions.history(
-        work,
-        who,
-        visit.paging(25),
-        agent_id=head["agent"].id,
-        scope=WireScope.of(scope) if scope else None,
-        status=[status for status in OPEN if status] if only_open else None,
-    )
-    return "history.html", head | {"history": found, "scope": scope, "only_open": only_open}
+    head, only_open = frame(look), "open" in visit.query
+    found = overview.history(work, who, head["agent"], visit.paging(25), only_open=only_open)
+    return "history.html", head | {"history": found, "only_open": only_open}
 
 
 def versions(look: Look) -> Shown:
