@@ -22,6 +22,8 @@ Condition = ColumnElement[bool]
 
 _s, _p = slots.c, promotions.c
 _IS_LIVE = _s.version.is_not(None)
+# Every row has a place. Naming it makes SQLite choose the index of open requests over the whole history's.
+_IS_OPEN = and_(IS_OPEN, _p.place > "")
 
 
 def seen(key: Any, project_id: Any, readable: Collection[str] | None, whole: Collection[int]) -> Condition:
@@ -49,7 +51,7 @@ def live_counts(tx: Tx, keys: Collection[int], visible: Condition) -> list[Row]:
 
 def open_counts(tx: Tx, keys: Collection[int], visible: Condition) -> dict[int, int]:
     # Agent by agent, or one with a long history has the planner read all of the tenant's open requests.
-    count = select(func.count()).where(_p.agent_key == items.c.key, IS_OPEN, visible).scalar_subquery()
+    count = select(func.count()).where(_p.agent_key == items.c.key, _IS_OPEN, visible).scalar_subquery()
     return dict(tx.rows(select(items.c.key, count).where(one_of(items.c.key, keys))))
 
 
@@ -60,7 +62,7 @@ def history(tx: Tx, key: int, visible: Condition, paging: Paging, *, only_open: 
         return tx.page(query, paging, _p.agent_key, _p.number, descending=True)
     # Both planners keep to the index of open requests if it gives the order, and the key is hidden from them.
     hidden = select(items.c.key).where(items.c.key == key).scalar_subquery()
-    query = select(_p.number).where(_p.agent_key == hidden, IS_OPEN, visible).order_by(_p.place)
+    query = select(_p.number).where(_p.agent_key == hidden, _IS_OPEN, visible).order_by(_p.place)
     number = query.limit(limits.OPEN_REQUESTS_PER_AGENT).subquery().c.number
     return tx.page(select(number), paging, number, descending=True)
 

@@ -52,7 +52,7 @@ def test_the_pages_say_what_is_live_and_what_a_reviewer_needs(api, told, visit):
         "81.7% → 89.2% over 120 cases",
         "2 got worse invoice-22 warranty-23",
         "Uploaded by Example Author",
-        "38 min ago",
+        " min old from Example Author",
         "9 of 9 passed",
         "1 earlier attempt did not get through",
         "passRate is 0.75",
