@@ -42,7 +42,7 @@ BREAKS = {
     "an approval takes no lock": Break(
         "services/approvals.py",
         "locked = work.lock_items(key=approval.agent_key)",
-        "from livegate.store.tables.registry import items; locked = work.tx.all(items, key=approval.agent_key)",
+        "from livegate.services.work import items; locked = work.tx.all(items, key=approval.agent_key)",
         RACES,
     ),
     "a change commits before its events": Break(
@@ -65,7 +65,7 @@ BREAKS = {
         "services/deciding.py",
         "request = desk.review(job.number)",
         "request = desk.requests[job.number]",
-        SUPERSEDING,
+        RACES,
     ),
     "no re-send": Break("tasks/schedule.py", "sweeps.resend, ", "", HISTORIES),
     "no wake-up": Break("services/promotions.py", 'work.wake("decide")', "pass", HISTORIES),

@@ -20,6 +20,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from tests.support.api import agent_path, floor, in_project
 from tests.support.marks import only_on
 from tests.support.routes import ROUTES
 
@@ -88,9 +89,32 @@ def test_an_awkward_value_in_any_one_field_gives_no_500(api, document, requests)
     wrong = [
         f"{request!r:.500}"
         for request in (tries if INPUTS else random.Random(1).sample(tries, 500))
-        if request.send(api).status_code == 500
+        if request.send(api).status_code in (500, 503)
     ]
     assert not wrong, "\n".join(wrong)
+
+
+def test_the_longest_names_that_are_allowed_fit_every_index(api):
+    """PostgreSQL refuses an index entry over about 2,700 bytes, once compressed."""
+    dice = random.Random(1)
+
+    def longest():
+        return "".join(chr(dice.randrange(0x20000, 0x2A6DF)) for _ in range(256))
+
+    agent, project = longest(), api.default_project
+    segments = {f"k{step}".ljust(64, "x"): longest() for step in range(8)}
+    scope = in_project(project, **segments)
+    api.publish("1.0.0", "1.1.0", agent=agent)
+    assert api.promote("1.0.0", scope, agent=agent)["status"] == "promoted"
+    api.policy(floor(0.5), scope, agent=agent)
+    run = {"agentId": agent, "projectId": project, "suite": {"id": longest()}}
+    run["candidate"] = {"version": "1.1.0", "cases": [{"id": longest(), "passed": True}]}
+    run_id = api.post("/v1/eval-runs", run)["runId"]
+    assert api.promote("1.1.0", scope, agent=agent, evalRunId=run_id)["status"] == "promoted"
+    turn = {"segments": scope["path"], "projectId": project, "conversationId": longest(), "record": True}
+    assert api.post(f"{agent_path(agent)}/resolve", turn)["version"] == "1.1.0"
+    api.change("rollback", scope, agent=agent)
+    api.post("/v1/deployments", {"pack": {"id": longest(), "tools": [{"id": longest(), "version": "1.0.0"}]}})
 
 
 def spoiled(name, good, document):

@@ -131,3 +131,13 @@ def test_a_hanging_source_holds_up_no_rollback(api, world, source, monkeypatch):
     monkeypatch.setattr(source, "answer", answer_after_a_rollback)
     world.settle()
     assert (statuses, api.status(request), api.live()) == ([200], "superseded", "1.1.0")
+
+
+def test_a_worker_rechecks_a_request_that_the_sweep_has_yet_to_reach(api, world):
+    project = api.default_project
+    ci = api.service_account({project: "admin"})
+    api.publish("1.0.0")
+    request = ci.ask("1.0.0")
+    api.call("DELETE", f"/v1/projects/{project}/memberships/{ci.id}")
+    world.settle()
+    assert api.refresh(request).get("supersededBecause") == "requester-lost-right"
