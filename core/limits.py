@@ -4,9 +4,11 @@ MIB = 1024 * 1024
 
 BODY_BYTES = MIB
 UPLOAD_BYTES = 64 * MIB  # A pack, an uploaded eval run or a fetched one.
+PACK_DEFINITIONS = 20_000
 CASES = 100_000
 ATTEMPTS = 1_000_000  # Rows of results: cases times repeats times versions.
 JSON_DEPTH = 64
+JSON_VALUES = 5_000_000
 ID_LENGTH = 256
 RANGE_LENGTH = 256
 REASON_LENGTH = 2_000

@@ -16,7 +16,18 @@ M = TypeVar("M", bound=BaseModel)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
+def is_crammed(raw: bytes | bytearray) -> bool:
+    """Parsed, a small value takes many times its bytes, so they are counted first, by what precedes each."""
+    return len(raw) > limits.JSON_VALUES and sum(map(raw.count, b",[{")) > limits.JSON_VALUES
+
+
 def parse_json(raw: bytes) -> Any:
+    if is_crammed(raw):
+        raise LivegateError(
+            "request-too-large",
+            f"The body is over the limit of {limits.JSON_VALUES:,} JSON values.",
+            limit=limits.JSON_VALUES,
+        )
     try:
         value = from_json(raw.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:

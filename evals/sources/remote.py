@@ -12,6 +12,7 @@ from livegate.core.errors import LivegateError
 from livegate.core.evidence import as_text
 from livegate.core.retries import retry_after
 from livegate.evals.sources import NotReady
+from livegate.wire.checking import is_crammed
 
 if TYPE_CHECKING:
     import httpx
@@ -41,6 +42,8 @@ class Remote:
             raise NotReady(f"The source {self.name} did not answer ({type(error).__name__}).") from error
         except httpx.InvalidURL as error:
             raise self.not_found(run_id) from error
+        if is_crammed(data):
+            raise self.failed(f"answered with more than {limits.JSON_VALUES:,} JSON values")
         try:
             body = json.loads(data)
         except (ValueError, RecursionError) as error:

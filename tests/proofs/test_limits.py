@@ -56,9 +56,13 @@ def crammed(value):
     return (value + b",") * ((limits.UPLOAD_BYTES - 200) // (len(value) + 1)) + value
 
 
-def from_a_huge_run(api):
-    api.source.put("huge", b" " * (limits.UPLOAD_BYTES + 1))
+def from_a_run(api, body):
+    api.source.put("huge", body)
     return PROMOTE | {"evalRunId": "huge"}
+
+
+def pack(tools):
+    return b'{"pack":{"id":"big","tools":[%s]}}' % tools
 
 
 def agent(**more):
@@ -81,14 +85,11 @@ PAST_A_LIMIT = {
     "pack": ("/v1/deployments", lambda _: endless(65), 413, "64 MiB"),
     "upload": ("/v1/eval-runs", lambda _: endless(65), 413, "64 MiB"),
     "cases": ("/v1/eval-runs", too_many_cases, None, "100,000"),
-    "upload of empty cases": ("/v1/eval-runs", lambda _: upload(crammed(b"{}")), None, "limit"),
-    "pack of empty lists": (
-        "/v1/deployments",
-        lambda _: b'{"pack":{"tools":[%s]}}' % crammed(b"[]"),
-        None,
-        "limit",
-    ),
-    "fetched run": (PROMOTIONS, from_a_huge_run, 502, "64 MiB"),
+    "upload of empty cases": ("/v1/eval-runs", lambda _: upload(crammed(b"{}")), 413, "5,000,000"),
+    "pack of empty lists": ("/v1/deployments", lambda _: pack(crammed(b"[]")), 413, "5,000,000"),
+    "pack of a million faults": ("/v1/deployments", lambda _: pack(b"{}," * 10**6 + b"{}"), 400, "20,000"),
+    "fetched run": (PROMOTIONS, lambda api: from_a_run(api, b" " * (64 * limits.MIB + 1)), 502, "64 MiB"),
+    "crammed run": (PROMOTIONS, lambda api: from_a_run(api, b"[%s]" % crammed(b"{}")), 502, "5,000,000"),
     "nesting": ("/v1/agents", lambda _: nested(64), 400, "64"),
     "endless nesting": ("/v1/agents", lambda _: nested(500_000), 400, "64"),
     "id": ("/v1/agents", lambda _: agent(id="x" * 257), 400, "256"),

@@ -64,7 +64,7 @@ async def unlink_slack_user(call: Call, slack_user_id: SlackUserId) -> Response:
     return await call.write(workspaces.unlink, slack_user_id)
 
 
-@hooks.post("/hooks/slack/{tenant_id}", openapi_extra={"security": []})
+@hooks.post("/hooks/slack/{tenant_id}", response_class=Response, openapi_extra={"security": []})
 async def receive_slack_click(request: Request, tenant_id: PathId) -> Response:
     """The Slack app's request URL. It takes only what Slack has signed."""
     system, raw = Site.of(request).system, await read_body(request)
