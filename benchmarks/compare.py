@@ -46,7 +46,8 @@ class Row(NamedTuple):
         ratio = self.ours / self.theirs if self.unit == "/s" else self.theirs / self.ours
         ours, theirs = (f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in (self.ours, self.theirs))
         verdict = "met" if ratio >= self.target else "missed"
-        return f"| {self.work} | {ours} {self.unit} | {self.peer}: {theirs} {self.unit} | {ratio:.1f}x | {self.target:.2g}x, {verdict} |"
+        cells = [self.work, f"{ours} {self.unit}", f"{self.peer}: {theirs} {self.unit}", f"{ratio:.1f}x"]
+        return f"| {' | '.join(cells)} | {self.target:.2g}x, {verdict} |"
 
 
 def queues(given: argparse.Namespace, postgres: Postgres, redis: Redis) -> Iterator[Row]:
@@ -193,7 +194,7 @@ class _Up(Service):
 
 
 def starting(given: argparse.Namespace, *_: object) -> Iterator[Row]:
-    """Each starts in an empty folder with its defaults, and the first answer is one read from its database."""
+    """Each starts in an empty folder with its defaults. The first answer is a read from its database."""
 
     def measure(make: Callable[[Path], Process]) -> tuple[float, float]:
         times = []

@@ -77,7 +77,7 @@ def drain(postgres: Postgres, redis: Redis, queue: list[str], *, fetching: bool)
 
 
 def idle_latency(postgres: Postgres, redis: Redis, *, fetching: bool, requests: int = 200) -> list[float]:
-    """Milliseconds from a producer's commit until the decision can be read, with the source's time included."""
+    """Milliseconds from a producer's commit until the decision can be read, the source's time included."""
     with (
         tempfile.TemporaryDirectory() as folder,
         EvalStandIn() as source,
@@ -118,7 +118,8 @@ def main() -> None:
             times = idle_latency(postgres, redis, fetching=fetching)
             print(
                 f"Evidence {evidence}: drains {rate:,.0f} requests a second. Idle, commit to decision takes "
-                f"{statistics.median(times):.1f} ms at the median, {statistics.quantiles(times, n=20)[-1]:.1f} ms at p95."
+                f"{statistics.median(times):.1f} ms at the median, "
+                f"{statistics.quantiles(times, n=20)[-1]:.1f} ms at p95."
             )
 
 

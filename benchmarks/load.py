@@ -21,7 +21,8 @@ function response(status) if status ~= {status} then wrong = wrong + 1 end end
 function done(summary, latency)
   local e = summary.errors
   local failed = threads[1]:get("wrong") + e.connect + e.read + e.write + e.timeout
-  print(string.format("\\n[%f, %f, %d]", summary.requests / summary.duration * 1e6, latency:percentile(50) / 1000, failed))
+  local rate = summary.requests / summary.duration * 1e6
+  print(string.format("\\n[%f, %f, %d]", rate, latency:percentile(50) / 1000, failed))
 end
 """
 
@@ -34,7 +35,7 @@ class Load(NamedTuple):
 def wrk(
     url: str, requests: list[tuple[str, ...]], *, status: int, callers: int, seconds: int, token: str = ""
 ) -> Load:
-    """Sends (method, path[, body]) in turn; `UNIQUE` in a body differs each time. Every answer must be `status`."""
+    """Sends (method, path[, body]) in turn, with a new `UNIQUE` in each. Every answer must be `status`."""
     table = ",\n".join("{" + ", ".join(map(json.dumps, request)) + "}" for request in requests)
     headers = [
         "-H",

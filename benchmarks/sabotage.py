@@ -88,7 +88,7 @@ BREAKS = {
         "core/admission.py", "slot.reverted > number", "False", SUPERSEDING
     ),
     "a changed baseline supersedes nothing": Break(
-        "core/admission.py", "assumed is not None and assumed != serving", "False", HISTORIES
+        "core/admission.py", "assumed is not None and assumed != serving", "False", SUPERSEDING
     ),
     "a changed policy supersedes nothing": Break(
         "core/admission.py", "(policy.ref if policy else None) != request.policy", "False", HISTORIES

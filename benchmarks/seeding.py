@@ -1,4 +1,4 @@
-"""Fills a database through the services, with no worker woken, so that a benchmark decides when work starts."""
+"""Fills a database through the services with no worker woken, so that a benchmark says when work starts."""
 
 import random
 from collections.abc import Iterator

@@ -75,7 +75,7 @@ def enqueue(seeder: Seeder, requests: list[tuple[str, str, str, str | None]]) ->
 
 
 def _copy_as_rejected(seeder: Seeder, rows: int, waiting: int) -> None:
-    """The rest of the history: copies of the waiting requests, with their checks and evidence, that have ended."""
+    """The rest of the history: ended copies of the waiting requests, with their checks and evidence."""
     changed = {
         "id": "gen_random_uuid()",
         "status": "'rejected'",
@@ -85,6 +85,7 @@ def _copy_as_rejected(seeder: Seeder, rows: int, waiting: int) -> None:
     names = [name for name in promotion_rows.c.keys() if name != "number"]  # noqa: SIM118
     for start in range(0, rows, waiting):
         seeder.sql(
-            f"INSERT INTO promotions ({', '.join(names)}) SELECT {', '.join(changed.get(name, name) for name in names)} "
+            f"INSERT INTO promotions ({', '.join(names)}) "
+            f"SELECT {', '.join(changed.get(name, name) for name in names)} "
             f"FROM promotions WHERE status = 'pending-approval' LIMIT {min(waiting, rows - start)}"
         )

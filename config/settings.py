@@ -122,7 +122,8 @@ def load(kind: type[S], **given: Any) -> S:
         problem = error.errors()[0]
         name, *inside = (str(step) for step in problem["loc"])
         where = f" at {'.'.join(inside)}" if inside else ""
-        wrong = f"is wrong{where}: {problem['msg'].removeprefix('Value error, ').replace('items after validation', 'characters')}"
+        why = problem["msg"].removeprefix("Value error, ").replace("items after validation", "characters")
+        wrong = f"is wrong{where}: {why}"
         raise setting_error(
             name, "is not set" if problem["type"] == "missing" and not inside else wrong
         ) from None

@@ -83,7 +83,7 @@ class Principal:
         return self.admin_grant or (scope.org_id in self.org_ids if scope.org_id else bool(self.roles))
 
     def reads(self, item: ItemState) -> bool:
-        """Whether they can read the item's definitions: it was made in, or shipped to, a project of theirs."""
+        """Whether they can read its definitions: it was made in, or shipped to, a project of theirs."""
         return any(self.role_in(project_id) for project_id in item.project_ids)
 
     def sees(self, item: ItemState, scope: Scope) -> bool:
@@ -94,7 +94,7 @@ class Principal:
 
     def may_change(self, item: ItemState, scope: Scope) -> bool:
         """Whether they can promote, roll back, pin and unpin the item at `scope`."""
-        if self.only_project and scope.project_id not in (None, self.only_project.project_id):
+        if self.only_project and scope.project_id != self.only_project.project_id:
             return False
         return self.holds("admin", item.home.project_id) or self.holds("admin", scope.project_id)
 
@@ -113,6 +113,8 @@ class Principal:
         if not self.may_change(item, scope):
             there = f" or in project {scope.project_id}" if scope.project_id else ""
             reason = f"it takes the admin role in the {item.kind}'s home project{there}"
+            if self.only_project and scope.project_id != self.only_project.project_id:
+                reason = f"your token is limited to {self.only_project}"
             raise denied(f"{action} {item.id} for {scope}", f"{item.kind}:{item.id}", reason)
 
 

@@ -9,7 +9,7 @@ from livegate.core.errors import LivegateError
 from livegate.core.promotions import Cause, Promotion
 from livegate.core.registry import require_active
 from livegate.core.runtime import Runtime
-from livegate.core.scopes import Scope
+from livegate.core.scopes import TENANT, Scope
 from livegate.core.state import ItemState
 
 
@@ -25,7 +25,8 @@ def require_expected(agent: ItemState, scope: Scope, expected: str | None) -> No
     if expected is not None and (serving := agent.serving(scope)) != expected:
         raise LivegateError(
             "promotion-superseded",
-            f"You expected {expected} to serve {scope}, but {serving or 'nothing'} does. Nothing was changed.",
+            f"You expected {expected} to serve {scope}, but {serving or 'nothing'} does. "
+            "Nothing was changed.",
             expectedVersion=expected,
             servingVersion=serving,
         )
@@ -37,12 +38,23 @@ def require_deliberate(
     """Keeps a re-run of CI from undoing a rollback or a recall."""
     taken_out = version in agent.slot(scope).rolled_back or agent.versions[version].recalled
     allowed = who.actor.kind == "user" if again is None else again
-    if taken_out and not allowed and agent.serving(scope) != version:
+    if taken_out and not allowed and agent.slot(scope).version != version:
         raise LivegateError(
             "version-rolled-back",
             f"{agent.id} {version} was rolled back or recalled from {scope}. "
             "To ask for it anyway, send `again: true` (on the command line, --again).",
         )
+
+
+def joined(
+    request: Promotion, who: Principal, on_behalf_of: str | None, expected: str | None
+) -> Promotion | None:
+    """An open request with a repeat joined, or None if it lacks a safeguard that the repeat asks for."""
+    if not request.is_open or expected not in (None, request.expected_version, request.measured_against):
+        return None
+    known = (None, request.requested_by.id, request.on_behalf_of, *request.joined_by)
+    new = [name for name in (who.actor.id, on_behalf_of) if name and name not in known]
+    return replace(request, joined_by=(*request.joined_by, *new))
 
 
 def gated_follower_problem(agent: ItemState, scope: Scope) -> LivegateError | None:
@@ -83,13 +95,19 @@ def superseded_because(
     if not agent.is_active(version):
         return Cause("version-unregistered", f"Version {version} was unregistered.")
     # A queued request has yet to meet the `toolsDeployed` check, which refuses it instead.
-    if request.status != "queued" and (missing := runtime.missing(agent.versions[version].tools, scope)):
+    if request.status != "queued" and (missing := runtime.missing(agent, version, scope)):
         return Cause("tools-gone", f"The runtime no longer has {', '.join(missing)}.")
     if not as_requester(request, requester).may_change(agent, scope):
         return Cause("requester-lost-right", "Whoever asked may no longer promote here.")
     if problem := _forbidden(agent, scope, version):
         return Cause(problem.code, problem.message)
     return None
+
+
+def ends_recall(agent: ItemState, request: Promotion, requester: Principal) -> bool:
+    """Bringing a recalled version back ends its recall, if the requester could have made that recall."""
+    comes_back = agent.versions[request.version].recalled and agent.serving(request.scope) != request.version
+    return comes_back and as_requester(request, requester).may_change(agent, TENANT)
 
 
 def as_requester(request: Promotion, requester: Principal) -> Principal:

@@ -1,6 +1,6 @@
 """Who may see and decide an approval, and when it has enough votes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
@@ -59,6 +59,11 @@ def require_reviewer(who: Principal, action: str) -> ReviewerRole:
     raise denied(action, "approvals", f"{who.name} is not a reviewer")
 
 
+def require_reader(who: Principal, action: str) -> None:
+    if not (who.is_tenant_admin or who.reviewer_role):
+        raise denied(action, "approvals", f"{who.name} is not a reviewer")
+
+
 def can_review(who: Principal, role: ReviewerRole, project_id: str | None) -> bool:
     """An approval for an org or the tenant is open to every reviewer of its role."""
     in_reach = who.role_in(project_id) is not None if project_id else who.only_project is None
@@ -69,14 +74,15 @@ def can_read(who: Principal, approval: Approval) -> bool:
     return who.is_tenant_admin or can_review(who, approval.required_role, approval.project_id)
 
 
-def is_asker(who: Principal, requester_id: str, on_behalf_of: str | None) -> bool:
-    return who.actor.id == requester_id or (on_behalf_of or "").strip().casefold() in who.known_as
+def is_asker(who: Principal, *askers: str | None) -> bool:
+    """`askers` are ids, emails or aliases."""
+    return any(name == who.actor.id or name.strip().casefold() in who.known_as for name in askers if name)
 
 
 def is_barred(who: Principal, request: Promotion) -> bool:
     """Whether `separateApprover` keeps this person from approving."""
     separate = request.approval_rule is not None and request.approval_rule.separate_approver
-    return separate and is_asker(who, request.requested_by.id, request.on_behalf_of)
+    return separate and is_asker(who, request.requested_by.id, request.on_behalf_of, *request.joined_by)
 
 
 def require_may_decide(
@@ -87,13 +93,14 @@ def require_may_decide(
     if not can_review(who, approval.required_role, approval.project_id):
         raise LivegateError(
             "insufficient-role",
-            f"This approval takes a {approval.required_role} reviewer, and {who.name} is {who.reviewer_role}.",
+            f"This approval takes a {approval.required_role} reviewer, "
+            f"and {who.name} is {who.reviewer_role}.",
         )
     if decision == "approve" and is_barred(who, request):
         raise LivegateError(
             "separate-approver-required",
-            f"{who.name} asked for this promotion, so someone else must approve it. A team of one can publish "
-            "the policy with `approvals.separateApprover: false`.",
+            f"{who.name} asked for this promotion, so someone else must approve it. "
+            "A team of one can publish the policy with `approvals.separateApprover: false`.",
         )
     if decision == "approve" and who.actor.id in voters:
         raise LivegateError("approval-already-decided", f"{who.name} has already approved this request.")
@@ -118,6 +125,10 @@ def counted(approval: Approval, request: Promotion, voters: Iterable[Principal])
     ]
 
 
+def has_quorum(request: Promotion, approvers: Collection[Principal]) -> bool:
+    return request.approval_rule is not None and len(approvers) >= request.approval_rule.count
+
+
 def next_role(role: ReviewerRole) -> ReviewerRole:
     if role == REVIEWER_ROLES[-1]:
         raise LivegateError(
@@ -134,4 +145,5 @@ def shortage(needed: int, role: ReviewerRole, able: int, *, asker_is_reviewer: b
     if asker_is_reviewer:
         advice += ", or let requesters approve with `approvals.separateApprover: false` in the policy"
     wanted = "an approval" if needed == 1 else f"{needed} approvals"
-    return f"It needs {wanted}, and {f'only {able} of the reviewers' if able else 'no reviewer'} can give one. {advice}."
+    givers = f"only {able} of the reviewers" if able else "no reviewer"
+    return f"It needs {wanted}, and {givers} can give one. {advice}."

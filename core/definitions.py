@@ -25,12 +25,12 @@ _SET_BY_LIVEGATE = {
 
 
 class Reference(NamedTuple):
-    """A tool or agent that a definition uses."""
+    """A tool, agent or flow that a definition uses."""
 
     kind: Kind
     id: str
     wanted: str | None
-    """An agent's range for a tool, or the version that a flow's agent step names."""
+    """An agent's range for a tool, or the version that a flow's step names."""
     node: str
     path: str
 
@@ -56,7 +56,7 @@ def digest(value: object) -> str:
 
 
 def declaration(tool: Mapping[str, Any]) -> dict[str, Any]:
-    """What a tool version promises. Of `codeArtifactRef`, only the module counts: a new image may replace it."""
+    """What a tool version promises. Of `codeArtifactRef` only the module counts, as its image may change."""
     declared = {key: value for key, value in tool.items() if key != "codeArtifactRef"}
     code = tool.get("codeArtifactRef")
     if isinstance(code, dict) and "modulePath" in code:
@@ -176,5 +176,12 @@ def _flow_steps(raw: object, path: str, issues: list[Issue], seen: set[str]) -> 
                 issues.append(Issue(f"{at}/config/version", problem))
             elif ref := _name(node, "ref", at, issues):
                 yield Reference("tool" if kind == "tool" else "agent", ref, named, node_id, path)
-        elif kind != "subgraph":
+        elif kind == "subgraph":
+            inner = node.get("flowRef")
+            inner = inner if isinstance(inner, dict) else {}
+            if problem := version_problem(inner.get("version"), prerelease=True):
+                issues.append(Issue(f"{at}/flowRef/version", problem))
+            elif flow_id := _name(inner, "flowId", f"{at}/flowRef", issues):
+                yield Reference("flow", flow_id, inner["version"], node_id, path)
+        else:
             issues.append(Issue(f"{at}/kind", "must be tool, agent, loop, fanout or subgraph"))

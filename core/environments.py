@@ -19,7 +19,8 @@ def placement_problem(item: ItemState, scope: Scope, version: str) -> LivegateEr
             f"{item.id} is in an environment order, and {scope} would move all of its environments at once. "
             "Name one project.",
         )
-    if item.kind != "tool" and not item.was_carried_to(scope.project_id, version):
+    ran_there = item.kind == "tool" or version in item.slot(scope).stack
+    if not (ran_there or item.was_carried_to(scope.project_id, version)):
         return LivegateError(
             "environment-takes-promotions",
             f"{item.id} {version} has not been carried to project {scope.project_id}. "

@@ -25,26 +25,26 @@ def latest(flow: ItemState, project: Scope, agents: Mapping[str, ItemState]) -> 
     return flow.latest_among(project.project_id, lambda version: not ungated_steps(version, project, agents))
 
 
-def require_pinnable(
-    flow: ItemState, version: Version, scope: Scope, agents: Mapping[str, ItemState]
-) -> None:
-    """Checks the pin's scope, and every org or project inside it that would follow the pin."""
-    pins = {**flow.live, scope: version.version}
-    inside = {each for step in version.steps for each in agents[step.agent_id].live if not each.path}
-    for place in sorted({scope} | inside, key=Scope.sort_key):
-        if nearest(pins, place) == (scope, version.version) and (
-            steps := ungated_steps(version, place, agents)
-        ):
+def require_released(flow: ItemState, changed: Slot, agents: Mapping[str, ItemState]) -> None:
+    """Refuses a pin or unpin that would leave an org or project on a version that its gate holds back."""
+    pins = flow.with_slots(changed).live
+    for place in sorted(
+        {changed.scope, *(each for agent in agents.values() for each in agent.live)}, key=Scope.sort_key
+    ):
+        before, after = nearest(flow.live, place), nearest(pins, place)
+        if place.path or after is None or after == before:
+            continue
+        if steps := ungated_steps(flow.versions[after[1]], place, agents):
             held = ", ".join(f"{step.agent_id} {step.version}" for step in steps)
             raise LivegateError(
                 "flow-agent-not-released",
-                f"{flow.id} {version.version} holds {held}, which has not passed its gate for {place}. "
-                "Promote it there first.",
+                f"This would pin {place} to {flow.id} {after[1]}, which holds {held}. "
+                "That has not passed its gate there; promote it first.",
             )
 
 
 def note_latest_served(agent: ItemState, project: Scope, version: str) -> Slot | None:
-    """Remembers that a flow took `version` while it served as Latest, so a later gate leaves the flow running."""
+    """Remembers that a flow took `version` while it served as Latest, so a later gate lets the flow run."""
     if agent.live_for(project) or agent.latest(project.project_id) != version:
         return None
     slot = agent.slot(project if project.project_id in agent.orders.later else TENANT)

@@ -53,8 +53,8 @@ def judge(
         return Judgement("would-promote", (Check("pinInPlace", True, message),), in_place=True)
 
     checks: tuple[Check, ...] = ()
-    if runtime.deploys_any(candidate.tools, scope):
-        if missing := runtime.missing(candidate.tools, scope):
+    if runtime.is_asked(agent, version, scope):
+        if missing := runtime.missing(agent, version, scope):
             message = (
                 f"{version} locks {', '.join(missing)}, which no deployment serves here. Deploy it first."
             )

@@ -33,7 +33,7 @@ def pins_digest(pins: Pins) -> str:
 
 
 def tool_for(tool: ItemState, scope: Scope, wanted: str | None = None) -> tuple[str, Scope | None] | None:
-    """The version of a tool that is locked at `scope`, with the scope of the pin that chose it, if one did."""
+    """The version of a tool that is locked at `scope`, and the scope of the pin that chose it, if any."""
     pinned = tool.live_for(scope)
     if pinned and tool.is_active(pinned[1]) and (wanted is None or pick(wanted, [pinned[1]])):
         return pinned[1], pinned[0]
@@ -49,11 +49,16 @@ def lock(definition: Definition, project: Scope, catalog: Catalog, issues: list[
     for reference in definition.references:
         item = catalog.get((reference.kind, reference.id))
         chosen = _choose(item, reference, project) if item else None
-        if chosen is None:
+        if item is None or chosen is None:
             issues.append(Issue(reference.path, _unavailable(item, reference)))
             continue
         if reference.kind == "agent":
             steps.append(AgentStep(reference.node, reference.id, chosen))
+        elif reference.kind == "flow":
+            # A subgraph's agents are this flow's too, or wrapping a flow would get it round their gates.
+            steps += [
+                step._replace(node=f"{reference.node}/{step.node}") for step in item.versions[chosen].steps
+            ]
         if reference.kind == "tool" or reference.wanted is None:
             pins[f"{reference.kind}s"][reference.id] = chosen
     return Version(

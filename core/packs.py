@@ -1,10 +1,12 @@
 """A pack, and the plan that deploying it follows: tools, then agents, then flows."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Literal, NamedTuple
 
+from livegate.core import limits
 from livegate.core.definitions import Definition, id_problem, read_definition
 from livegate.core.errors import Issue, LivegateError, invalid, pointer
 from livegate.core.locks import Catalog, PinChange, lock, pin_changes
@@ -74,6 +76,9 @@ def read_pack(raw: object) -> Pack:
         return Pack(
             "", (), (Issue("", "a pack is an object with an id, and lists of tools, agents and flows"),)
         )
+    if sum(len(each) for each in raw.values() if isinstance(each, list)) > limits.PACK_DEFINITIONS:
+        too_many = f"it is over the limit of {limits.PACK_DEFINITIONS:,} tools, agents and flows; split it"
+        return Pack("", (), (Issue("", too_many),))
     issues = [_unknown_key(str(key)) for key in raw if key not in _KEYS]
     if problem := id_problem(raw.get("id")):
         issues.append(Issue("/id", problem))
@@ -97,7 +102,7 @@ def read_pack(raw: object) -> Pack:
 def plan(pack: Pack, project: Scope, catalog: Catalog) -> Plan:
     """`catalog` holds what is already published of the items that the pack ships or uses."""
     result = Plan(dict(catalog), issues=list(pack.issues))
-    for definition in pack.definitions:
+    for definition in _subgraphs_first(pack.definitions):
         name = (definition.kind, definition.id)
         item = result.catalog.get(name) or ItemState(kind=definition.kind, id=definition.id, home=project)
         try:
@@ -145,6 +150,22 @@ def resolve_pack(raw: object) -> dict[tuple[Kind, str], Version]:
         for line in result.lines
         if line.definition.kind != "tool"
     }
+
+
+def _subgraphs_first(definitions: Sequence[Definition]) -> list[Definition]:
+    """As written, except that a flow waits for the flows of this pack that it uses."""
+    ordered, waiting = [], list(definitions)
+    while waiting:
+        unplanned = {(each.id, each.version) for each in waiting if each.kind == "flow"}
+        blocked = [
+            any(ref.kind == "flow" and (ref.id, ref.wanted) in unplanned for ref in each.references)
+            for each in waiting
+        ]
+        if all(blocked):  # A cycle, which locking reports.
+            break
+        ordered += [each for each, waits in zip(waiting, blocked, strict=True) if not waits]
+        waiting = list(compress(waiting, blocked))
+    return ordered + waiting
 
 
 def _number(definition: Definition, item: ItemState, locked: Version) -> Line:

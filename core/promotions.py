@@ -66,6 +66,8 @@ class Promotion:
     reason: str | None = None
     eval_run_id: str | None = None
     on_behalf_of: str | None = None
+    joined_by: tuple[str, ...] = ()
+    """Those whose repeats joined it, and those whom they acted for. They count as requesters too."""
     source: Origin | None = None
     expected_version: str | None = None
     token_project: Scope | None = None

@@ -44,7 +44,8 @@ def require_unused(item: ItemState, version: str) -> None:
         free = next_free(item, version)
         raise LivegateError(
             f"{noun(item.kind)}-already-registered",
-            f"{item.id} {version} is already published, and a version never changes. The next free one is {free}.",
+            f"{item.id} {version} is already published, and a version never changes. "
+            f"The next free one is {free}.",
             **{f"{item.kind}Id": item.id},
             version=version,
             nextFreeVersion=free,
@@ -60,7 +61,7 @@ def require_home(item: ItemState, project: Scope) -> None:
 
 
 def require_not_live(item: ItemState, versions: Iterable[str], *, visible: Iterable[Scope]) -> None:
-    """Refuses to unregister a version that is live or pinned, naming those of its scopes that are `visible`."""
+    """Refuses to unregister a live or pinned version, naming those of its scopes that are `visible`."""
     named = set(visible)
     for version in versions:
         scopes = sorted((scope for scope, live in item.live.items() if live == version), key=Scope.sort_key)
@@ -84,7 +85,8 @@ def require_gateable(agent: ItemState, scope: Scope, policy_id: str) -> None:
     if (holder := agent.gates.get(scope)) and holder.ref.id != policy_id:
         raise LivegateError(
             "gate-policy-scope-taken",
-            f"Policy {holder.ref.id} already gates {agent.id} for {scope}. Publish a new version of that one.",
+            f"Policy {holder.ref.id} already gates {agent.id} for {scope}. "
+            "Publish a new version of that one.",
             heldBy=holder.ref.id,
         )
     if agent.slot(scope).version is None:
@@ -96,6 +98,7 @@ def require_gateable(agent: ItemState, scope: Scope, policy_id: str) -> None:
         )
         raise LivegateError(
             "gate-policy-scope-unpinned",
-            f"{agent.id} has no live version of its own for {scope}, so it could change there ungated. {first}",
+            f"{agent.id} has no live version of its own for {scope}, "
+            f"so it could change there ungated. {first}",
             servingVersion=serving,
         )

@@ -94,7 +94,7 @@ def explain(resolution: Resolution) -> str:
 
 def _explicit(item: ItemState, scope: Scope, version: str) -> Resolution:
     require_active(item, version)
-    if not item.was_carried_to(scope.project_id, version):
+    if not item.was_carried_to(scope.project_id, version) and item.serving(scope) != version:
         raise LivegateError(
             f"{item.kind}-not-found",
             f"{item.id} {version} has not been carried to project {scope.project_id}.",

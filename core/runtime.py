@@ -29,19 +29,25 @@ class Runtime:
 
     served: Mapping[str, Mapping[Scope, frozenset[str]]] = field(default_factory=dict)
 
-    def deploys_any(self, tools: Mapping[str, str], scope: Scope) -> bool:
-        return any(_overlap(project, scope) for tool in tools for project in self.served.get(tool, ()))
+    def is_asked(self, item: ItemState, version: str, scope: Scope) -> bool:
+        """Whether deployments decide if this version has its tools at `scope`."""
+        return any(self._runtimes(item, tool, scope) for tool in item.versions[version].tools)
 
-    def missing(self, tools: Mapping[str, str], scope: Scope) -> list[str]:
-        """Those of `tools` that a runtime within `scope` lacks, each as "id version"."""
+    def missing(self, item: ItemState, version: str, scope: Scope) -> list[str]:
+        """The version's tools that a runtime within `scope` lacks, each as "id version"."""
         return [
-            f"{tool} {version}"
-            for tool, version in tools.items()
-            if any(
-                _overlap(project, scope) and version not in versions
-                for project, versions in self.served.get(tool, {}).items()
-            )
+            f"{tool} {locked}"
+            for tool, locked in item.versions[version].tools.items()
+            if any(locked not in served for served in self._runtimes(item, tool, scope))
         ]
+
+    def _runtimes(self, item: ItemState, tool: str, scope: Scope) -> list[frozenset[str]]:
+        """What each runtime within `scope` serves of a tool, if it ought to have the tool at all."""
+        shipped = self.served.get(tool, {})
+        here = [versions for project, versions in shipped.items() if _overlap(project, scope)]
+        earlier = item.orders.before(scope.project_id) if scope.project_id in item.project_ids else ()
+        left_behind = not here and any(project.project_id in earlier for project in shipped)
+        return [frozenset()] if left_behind else here
 
 
 def _overlap(project: Scope, scope: Scope) -> bool:

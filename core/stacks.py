@@ -60,8 +60,9 @@ def unpin(agent: ItemState, scope: Scope) -> Slot:
     if scope in agent.gates:
         raise LivegateError(
             "gate-policy-needs-pin",
-            f"Policy {agent.gates[scope].ref.id} gates {scope}, and a gated scope keeps a live version of its "
-            "own. Roll back instead, or unregister the policy first.",
+            f"Policy {agent.gates[scope].ref.id} gates {scope}, "
+            "and a gated scope keeps a live version of its own. "
+            "Roll back instead, or unregister the policy first.",
         )
     if problem := gated_follower_problem(agent, scope):
         raise problem
@@ -102,7 +103,7 @@ def _popped(agent: ItemState, slot: Slot, target: str | None) -> tuple[str, ...]
     """The stack, popped down to `target`, or else to the nearest other version that can still run there."""
     for depth in range(len(slot.stack) - 1, 0, -1):
         earlier = slot.stack[depth - 1]
-        usable = agent.is_active(earlier) and agent.was_carried_to(slot.scope.project_id, earlier)
+        usable = agent.is_active(earlier) and not agent.versions[earlier].recalled
         if earlier == target or (target is None and earlier != slot.version and usable):
             return slot.stack[:depth]
     return ()

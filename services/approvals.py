@@ -51,16 +51,14 @@ class Filter:
 
 
 def get(work: Work, who: Principal, approval_id: str) -> ApprovalReply:
-    if not who.is_tenant_admin:
-        rules.require_reviewer(who, "read approvals")
+    rules.require_reader(who, "read approvals")
     return replies(work, [_find(work, who, approval_id)])[0]
 
 
 def list_approvals(work: Work, who: Principal, paging: Paging, only: Filter) -> ApprovalPage:
     c = approvals.c
     query = select(approvals).where(c.tenant_id == who.tenant_id)
-    if not who.is_tenant_admin:
-        rules.require_reviewer(who, "read approvals")
+    rules.require_reader(who, "read approvals")
     if not who.is_tenant_admin or only.assigned_to_me:
         roles = [role for role in REVIEWER_ROLES if reviewer_role_reaches(who.reviewer_role, role)]
         query = query.where(one_of(c.required_role, roles))
@@ -104,7 +102,14 @@ def complete(work: Work, who: Principal, approval_id: str, body: Complete, *, vi
     approval = _find(work, who, approval_id)
     request = promotions.by_id(work.tx, [approval.promotion_id])[approval.promotion_id]
     voters = [row.user_id for row in work.tx.all(decisions, approval_id=approval_id, decision="approve")]
-    rules.require_may_decide(who, approval, request, body.decision, voters)
+    people = principals.load(work.tx, {*voters, who.actor.id})
+    approvers = rules.counted(
+        approval, request, (people[each] for each in dict.fromkeys([*voters, who.actor.id]))
+    )
+    # A repeat is welcome if it finds a quorum, as when an earlier voter has their role back.
+    rules.require_may_decide(
+        who, approval, request, body.decision, [] if rules.has_quorum(request, approvers) else voters
+    )
 
     with Desk.around(work, locked, request.scope, actor=who.actor) as desk:
         # The sweep may be late. The deadline and the supersede rule hold at this moment all the same.
@@ -120,7 +125,7 @@ def complete(work: Work, who: Principal, approval_id: str, body: Complete, *, vi
             stamped = {"reviewer_id": who.reviewer_id, "decided_at": work.now}
             work.tx.insert(decisions, [decision | stamped | body.model_dump()])
             desk.announce(request, "approval.decided", via=via, **body.model_dump(exclude_none=True))
-            request = _act(desk, who, approval, request, body, voters)
+            request = _act(desk, who, approval, request, body, approvers)
     if not stood:
         raise work.commit_and_refuse(
             rules.already_closed(approval_id, rules.closing_status(request), request)
@@ -138,7 +143,12 @@ def complete(work: Work, who: Principal, approval_id: str, body: Complete, *, vi
 
 
 def _act(
-    desk: Desk, who: Principal, approval: Approval, request: Promotion, body: Complete, voters: list[str]
+    desk: Desk,
+    who: Principal,
+    approval: Approval,
+    request: Promotion,
+    body: Complete,
+    approvers: list[Principal],
 ) -> Promotion:
     why = f" {body.rationale}" if body.rationale else ""
     if body.decision == "reject":
@@ -147,12 +157,8 @@ def _act(
         return desk.become(request, "withdrawn", Cause("withdrawn", f"{who.name} took it back.{why}"))
     if body.decision == "escalate":
         return desk.escalate(request, rules.next_role(approval.required_role))
-    assert request.approval_rule is not None
-    ids = [*voters, who.actor.id]
-    people = principals.load(desk.work.tx, ids)
-    counted = rules.counted(approval, request, (people[each] for each in ids))
-    if len(counted) >= request.approval_rule.count:
-        return desk.land(replace(request, approvers=tuple(str(each.actor) for each in counted)))
+    if rules.has_quorum(request, approvers):
+        return desk.land(replace(request, approvers=tuple(str(each.actor) for each in approvers)))
     desk.work.tx.update(approvals, {"id": approval.id}, updated_at=desk.work.now)
     return request
 

@@ -34,7 +34,7 @@ def check(system: System, who: Principal, agent_id: str, body: Promote) -> Promo
 
 
 def with_fetches(system: System, attempt: Callable[[Fetches], T]) -> T:
-    """Runs `attempt`. If it wanted remote runs, fetches each once, outside its transaction, and runs it again."""
+    """Runs `attempt`. If it wanted remote runs, fetches them outside its transaction and runs it again."""
     fetches: Fetches = {}
     result = attempt(fetches)
     if not fetches:

@@ -99,7 +99,7 @@ def _claim(work: Work, keys: list[int]) -> list[Row]:
     for start in range(0, len(keys), AGENTS_PER_BATCH):
         if locked := jobs.lock_free_agents(work.tx, keys[start : start + AGENTS_PER_BATCH]):
             return locked
-    # All are held, perhaps by a change that will send no wake-up. Wait, or the requests would sit until the sweep.
+    # All are held, perhaps by a change that sends no wake-up. Wait, or the requests sit until the sweep.
     return work.lock_items(key=keys[0])
 
 

@@ -52,7 +52,7 @@ def deploy(work: Work, who: Principal, body: Deploy) -> DeployReport:
         changed=is_new or touched,
         dry_run=body.dry_run,
         items=[_shown(line) for line in lines],
-        warnings=warnings + _unserved(work, who, project, lines),
+        warnings=warnings + _unserved(work, who, project, plan),
         deployment=None if body.dry_run and is_new else deployments.reply(work, row),
     )
 
@@ -126,20 +126,24 @@ def _write(work: Work, who: Principal, plan: Plan, lines: list[Line]) -> bool:
         if taken.content_digest != version.content_digest and taken.renumbered_to != version.version:
             touched = True
             work.tx.update(versions, written, renumbered_to=version.version)
-    publishing.add_versions(work, who, new, plan.catalog)
+    publishing.add_versions(work, who, new)
     return touched or bool(new)
 
 
-def _unserved(work: Work, who: Principal, project: Scope, lines: list[Line]) -> list[str]:
-    """Warnings for versions that lock a tool version, by a pin or a range, that this runtime does not have."""
+def _unserved(work: Work, who: Principal, project: Scope, plan: Plan) -> list[str]:
+    """Warnings for versions that lock a tool version that this runtime does not have."""
     runtime = state.load_runtime(
-        work.tx, who.tenant_id, {tool for line in lines for tool in line.version.tools}
+        work.tx, who.tenant_id, {tool for line in plan.lines for tool in line.version.tools}
     )
     return [
         f"{line.definition.kind} {line.definition.id} {line.version.version} locks {', '.join(missing)}, "
         "which no deployment serves here. Ship that version too, or move the pin or the range."
-        for line in lines
-        if (missing := runtime.missing(line.version.tools, project))
+        for line in plan.lines
+        if (
+            missing := runtime.missing(
+                plan.catalog[line.definition.kind, line.definition.id], line.version.version, project
+            )
+        )
     ]
 
 

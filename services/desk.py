@@ -1,4 +1,4 @@
-"""The desk: locked agents and their open requests. Every change of a status or a live version is made here."""
+"""The desk: locked agents and their open requests. Every status and live version is changed here."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ from livegate.wire.events import promotion_data, promotion_type
 
 
 class Desk:
-    """Holds changes in memory, each on the result of the one before, and writes them all when its block ends."""
+    """Holds changes in memory, each on the result of the one before, and writes them as its block ends."""
 
     def __init__(
         self,
@@ -117,7 +117,7 @@ class Desk:
         own = agent.slot(request.scope).version
         landed = self.become(replace(request, from_version=own, moved=own != request.version), "promoted")
         if landed.moved:
-            if agent.versions[landed.version].recalled:
+            if admission.ends_recall(agent, landed, self.requester(landed)):
                 self.set_recalled(agent.key, landed.version, recalled=False)
             self.move(agent.key, stacks.land(agent, landed))
             self.review_all(agent.key, landed.scope)
@@ -202,6 +202,19 @@ class Desk:
             tx.update(
                 releases.approvals, {"id": ids}, status=status, updated_at=now, decided_at=now, remind_at=None
             )
+
+
+def review_open_requests(work: Work, locked: Sequence[Row], actor: Actor | None = None) -> None:
+    """Applies the supersede rule to every open request of these items, after a change to them."""
+    numbers = [
+        row.number
+        for row in promotions.open_scopes(work.tx, [row.key for row in locked if row.kind == "agent"])
+    ]
+    requests = promotions.by_number(work.tx, numbers)
+    asked_for = {request.agent_key for request in requests}
+    with Desk(work, [row for row in locked if row.key in asked_for], requests, actor=actor) as desk:
+        for number in desk.requests:
+            desk.review(number)
 
 
 def announce(

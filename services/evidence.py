@@ -56,7 +56,7 @@ class Finder:
         return _not_found(name, hint)
 
     def org_of(self, who: Principal, name: str, evidence: Evidence) -> str | None:
-        """The org of the project that the evidence came from. Raises if the caller cannot read that project."""
+        """The org of the project that the evidence came from. Raises if the caller cannot read there."""
         if evidence.project_id is None:
             return None
         if who.role_in(evidence.project_id) is None:

@@ -28,10 +28,16 @@ def read(work: Work, who: Principal, only: events.Filter, *, after: int | None, 
     rows = events.read(work.tx, who.tenant_id, only, after=after, through=last, limit=limit + 1)
     more = len(rows) > limit
     return EventPage(
-        data=[event_of(row) for row in rows[:limit]],
+        data=[_as_seen_by(who, event_of(row)) for row in rows[:limit]],
         has_more=more,
         next_after=rows[limit - 1].number if more else last,
     )
+
+
+def _as_seen_by(who: Principal, event: Event) -> Event:
+    """An event about a shared item names the item's home, which this reader may not know of."""
+    hidden = event.project_id and who.role_in(event.project_id) is None
+    return event.model_copy(update={"project_id": None}) if hidden else event
 
 
 def event_id(tenant_id: str, number: int) -> str:

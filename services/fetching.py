@@ -52,7 +52,7 @@ def record(system: System, results: list[Result]) -> None:
 
 def _record(work: Work, results: list[Result]) -> None:
     locked = work.lock_items(key={job.agent_key for job, _ in results})
-    # A job may be gone or done: its request closed meanwhile, or its lease ran out and another worker fetched.
+    # A job may be gone or done: its request closed, or its lease ran out and another worker fetched.
     current = jobs.by_number(work.tx, [job.number for job, _ in results])
     outcomes = {
         job.number: got

@@ -77,7 +77,8 @@ def item(
     rows = work.lock_items(**where) if lock else work.tx.all(items, **where)
     if not rows:
         raise registry.not_found(kind, item_id)
-    found = state.load_one(work.tx, rows[0], None if whole else [at, rows[0].home])
+    scopes = None if whole else {rows[0].key: [at, rows[0].home]}
+    (found,) = (state.load if lock else state.load_unlocked)(work.tx, rows, scopes).values()
     require_sight(who, found, at)
     return Found(rows[0], found)
 
@@ -89,11 +90,12 @@ def require_sight(who: Principal, found: ItemState, at: Scope) -> None:
         raise registry.not_found(found.kind, found.id)
 
 
-def held_agents(work: Work, *holders: ItemState, at: Scope) -> dict[str, ItemState]:
-    """Every agent that a version of these flows holds."""
+def held_agents(work: Work, *holders: ItemState, at: Scope | None) -> dict[str, ItemState]:
+    """Every agent that a version of these flows holds: at one scope, or with None at all of them."""
     ids = {agent_id for flow in holders for agent_id in flows.agent_ids(flow)}
     rows = work.tx.all(items, tenant_id=holders[0].tenant_id, kind="agent", id=ids) if ids else []
-    return {agent.id: agent for agent in state.load_at(work.tx, rows, at).values()}
+    scopes = None if at is None else {row.key: [at] for row in rows}
+    return {agent.id: agent for agent in state.load_unlocked(work.tx, rows, scopes).values()}
 
 
 def page(found: Rows, reply: Callable[[Row], T]) -> Page[T]:

@@ -66,7 +66,7 @@ def put(work: Work, who: Principal, org_id: str | None, spec: OrderSpec) -> Orde
 
 
 def _lock_and_require_no_wide_versions(work: Work, who: Principal, project_ids: list[str]) -> list[int]:
-    """A version set for an org or the tenant would span the new order's environments. Gives the items' keys."""
+    """A version set for an org or the tenant would span the order's environments. Gives the items' keys."""
     locked: list[int] = []
     for kind in ("tool", "agent", "flow"):
         inside = select(items.c.key).where(
@@ -79,7 +79,8 @@ def _lock_and_require_no_wide_versions(work: Work, who: Principal, project_ids: 
             named = ", ".join(f"{ids[row.item_key]} {row.version} for {row.scope}" for row in wide[:5])
             raise LivegateError(
                 f"{'live' if kind == 'agent' else 'pin'}-scope-spans-environments",
-                f"These would span the order's environments: {named}. Set each for its projects, then unpin it.",
+                f"These would span the order's environments: {named}. "
+                "Set each for its projects, then unpin it.",
                 items=[
                     {"id": ids[row.item_key], "version": row.version, "scope": row.scope}
                     for row in wide[:100]

@@ -25,22 +25,14 @@ def pin(work: Work, who: Principal, kind: Kind, item_id: str, body: Pin) -> PinC
         raise LivegateError(
             "tool-not-pinnable", f"{item_id} is built into the runtime, and follows it. Use a range."
         )
-    # Agents are locked before flows, and a version's steps never change, so they can be read first.
-    written = finding.item(work, who, kind, item_id, scope).state.versions.get(body.version)
-    held = {step.agent_id for step in written.steps} if written else set()
-    agents = state.load(work.tx, work.lock_items(tenant_id=who.tenant_id, kind="agent", id=held))
     row, item = finding.item(work, who, kind, item_id, scope, lock=True, whole=True)
     who.require_change(item, scope, "pin")
     if row.retired:
         raise registry.gone(kind, item_id)
-    if written is None:
-        raise registry.not_found(kind, item_id, body.version)
-    version = registry.require_active(item, body.version)
+    registry.require_active(item, body.version)
     if problem := placement_problem(item, scope, body.version):
         raise problem
-    if kind == "flow":
-        flows.require_pinnable(item, version, scope, {agent.id: agent for agent in agents.values()})
-    else:
+    if kind == "tool":
         require_first_environment(item.orders, scope.project_id, who, "pin a tool")
         if follows_its_server(work.tx.one(versions, item_key=item.key, version=body.version).definition):
             raise LivegateError(
@@ -54,7 +46,7 @@ def pin(work: Work, who: Principal, kind: Kind, item_id: str, body: Pin) -> PinC
 
 def unpin(work: Work, who: Principal, kind: Kind, item_id: str, body: Unpin) -> PinChange:
     scope = _scope(work, who, body)
-    item = finding.item(work, who, kind, item_id, scope, lock=True).state
+    item = finding.item(work, who, kind, item_id, scope, lock=True, whole=True).state
     who.require_change(item, scope, "unpin")
     if item.slot(scope).version is None:
         raise LivegateError("not-pinned", f"{item_id} has no pin of its own for {scope}.")
@@ -134,6 +126,8 @@ def _record(
     }
     work.tx.insert(pin_changes, [change])
     slot = Slot(scope=scope, stack=(version,) if version else (), change_id=change_id, set_at=work.now)
+    # The agents need no lock: what has served a scope only grows, and a gate added later leaves a pin alone.
+    flows.require_released(item, slot, finding.held_agents(work, item, at=None))
     state.save_slots(work.tx, [(item.key, slot)])
     data = {
         "kind": item.kind,

@@ -11,7 +11,7 @@ from livegate.core.state import ItemState, Version
 from livegate.core.versions import version_problem
 from livegate.services import finding
 from livegate.services import registry as shared
-from livegate.services.desk import Desk
+from livegate.services.desk import review_open_requests
 from livegate.services.publishing import NewVersion, add_versions
 from livegate.services.work import Work
 from livegate.store import registry as store
@@ -44,7 +44,7 @@ def publish(work: Work, who: Principal, body: PolicyPublication) -> PolicyReply:
 
     version = Version(version=body.version, ordinal=len(policy.versions) + 1)
     definition = {"agentId": agent.id, "spec": body.spec, "description": body.description}
-    add_versions(work, who, [NewVersion(policy, version, definition)], {})
+    add_versions(work, who, [NewVersion(policy, version, definition)])
     store.save_heads(work.tx, [policy.with_versions(version)])
     _changed(work, who, agent_row, agent, policy, "policy.published", [body.version], spec=body.spec)
     return get(work, who, body.id, body.version).model_copy(update={"advice": advice(spec)})
@@ -79,7 +79,7 @@ def list_policies(
     query = store.heads(who.tenant_id, "policy", prefix=None, include_retired=include_retired)
     if agent_id:
         query = query.where(
-            one_of(items.c.agent_key, store.keys_of(work.tx, who.tenant_id, "agent", [agent_id]))
+            one_of(items.c.agent_key, store.keys_of(work.tx, who.tenant_id, "agent", [agent_id]).values())
         )
     if scope:
         query = query.where(items.c.home == finding.scope(work, who, scope))
@@ -149,9 +149,8 @@ def _changed(
             "scope": scope_json(policy.home),
             **more,
         }
-        work.emit(who, type, data, item=agent, project_id=policy.home.project_id)
-    with Desk.around(work, [row], policy.home, actor=who.actor) as desk:
-        desk.review_all(agent.key)
+        work.emit(who, type, data, item=agent, project_id=policy.home.project_id, within=policy.home)
+    review_open_requests(work, [row], who.actor)
 
 
 def _find(work: Work, who: Principal, policy_id: str) -> Row:

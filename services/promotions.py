@@ -31,14 +31,16 @@ def ask(work: Work, who: Principal, agent_id: str, body: Promote) -> Promotion:
     crowd, twin = promotions.crowd_and_twin(work.tx, agent.key, scope, body.version, body.eval_run_id)
     if twin is not None:
         with Desk(work, [row], promotions.by_number(work.tx, [twin])) as desk:
-            joined = desk.review(twin)
-        if joined.is_open:
+            joined = admission.joined(desk.review(twin), who, body.on_behalf_of, body.expected_version)
+        if joined:
+            promotions.save(work.tx, [joined])
             return joined
     admission.require_deliberate(agent, scope, body.version, who, again=body.again)
     if crowd >= limits.OPEN_REQUESTS_PER_AGENT:
         raise LivegateError(
             "too-many-open-requests",
-            f"{agent_id} is at the limit of {limits.OPEN_REQUESTS_PER_AGENT:,} open requests. Settle some first.",
+            f"{agent_id} is at the limit of {limits.OPEN_REQUESTS_PER_AGENT:,} open requests. "
+            "Settle some first.",
         )
     policy = agent.policy_for(scope)
     request = Promotion(

@@ -12,6 +12,7 @@ from livegate.core.errors import Issue, LivegateError, invalid
 from livegate.core.scopes import Scope
 from livegate.core.state import ItemState, Kind, Version
 from livegate.services import finding
+from livegate.services.desk import review_open_requests
 from livegate.services.work import Work
 from livegate.store import registry as store
 from livegate.store import state
@@ -56,9 +57,10 @@ def publish(work: Work, who: Principal, kind: Kind, body: Publication) -> Versio
         raise invalid(f"The {kind} {definition.id} cannot be published", issues)
     registry.require_unused(item, definition.version)
 
-    add_versions(work, who, [NewVersion(item, version, definition.body)], catalog)
+    add_versions(work, who, [NewVersion(item, version, definition.body)])
     store.save_heads(work.tx, [item.with_versions(version)])
     note_flow_arrivals(work, project, [version], catalog)
+    review_open_requests(work, [row for row in rows if row.key == item.key], who.actor)
     return VersionRef.model_validate(
         {f"{kind}_id": item.id, "version": version.version, "pins_digest": version.pins_digest or None}
     )
@@ -78,14 +80,19 @@ def lock_project_to_publish(work: Work, who: Principal, project_id: str | None, 
     return project
 
 
-def add_versions(work: Work, who: Principal, new: list[NewVersion], catalog: locks.Catalog) -> None:
+def add_versions(work: Work, who: Principal, new: list[NewVersion]) -> None:
+    tools = store.keys_of(
+        work.tx, who.tenant_id, "tool", {tool for each in new for tool in each.version.tools}
+    )
+    held = {step.agent_id for each in new for step in each.version.steps}
+    agents = store.keys_of(work.tx, who.tenant_id, "agent", held)
     stamped = {"published_by": who.actor, "published_at": work.now}
     rows, used = [], set()
     for item, version, definition, derived_from in new:
         written = {"definition": definition, "derived_from": derived_from}
         rows.append(state.version_row(item.key, version) | stamped | written)
-        used |= {(catalog["tool", tool].key, locked, item.key) for tool, locked in version.tools.items()}
-        used |= {(catalog["agent", step.agent_id].key, step.version, item.key) for step in version.steps}
+        used |= {(tools[tool], locked, item.key) for tool, locked in version.tools.items()}
+        used |= {(agents[step.agent_id], step.version, item.key) for step in version.steps}
         if item.kind != "policy":
             work.emit(
                 who,
@@ -104,8 +111,9 @@ def note_flow_arrivals(
     agents: dict[str, ItemState] = {}
     noted = []
     for step in (step for version in arrived for step in version.steps):
-        agent = agents.get(step.agent_id) or catalog["agent", step.agent_id]
-        if slot := flows.note_latest_served(agent, project, step.version):
+        agent = agents.get(step.agent_id) or catalog.get(("agent", step.agent_id))
+        # One that only a subgraph holds is not there, and was noted when that flow arrived.
+        if agent and (slot := flows.note_latest_served(agent, project, step.version)):
             agents[agent.id] = agent.with_slots(slot)
             noted.append((agent.key, slot))
     state.save_slots(work.tx, noted)

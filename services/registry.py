@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from livegate.core import flows, registry
 from livegate.core.access import Principal
-from livegate.core.scopes import TENANT
 from livegate.core.state import ItemState, Kind
 from livegate.core.versions import descending
 from livegate.services import finding
-from livegate.services.desk import Desk
+from livegate.services.desk import review_open_requests
 from livegate.services.work import Work
 from livegate.store import registry as store
 from livegate.store import state
@@ -130,7 +129,7 @@ def _change(
     work: Work, who: Principal, kind: Kind, item_id: str, version: str | None, *, active: bool
 ) -> list[str]:
     row, item = finding.item(work, who, kind, item_id, lock=True)
-    who.require_change(item, TENANT, "reinstate" if active else "unregister")
+    who.require_role("admin", item.home.project_id, f"{'reinstate' if active else 'unregister'} {item_id}")
     chosen = due_to_change(item, version, active=active)
     if not chosen:
         return []
@@ -143,7 +142,5 @@ def _change(
     for each in chosen:
         type = "version.reinstated" if active else "version.unregistered"
         work.emit(who, type, {"kind": kind, "id": item_id, "version": each}, item=item)
-    if kind == "agent":
-        with Desk.around(work, [row], actor=who.actor) as desk:
-            desk.review_all(row.key)
+    review_open_requests(work, [row], who.actor)
     return chosen

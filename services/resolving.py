@@ -45,6 +45,10 @@ def writes(body: ResolveFlow) -> bool:
 def resolve_agent(work: Work, who: Principal, agent_id: str, body: ResolveAgent) -> Resolved:
     agent, scope = _find(work, who, "agent", agent_id, body.project_id, path_of(body.segments))
     flow, flow_pin = _flow_step(work, who, agent, scope, body.flow) if body.flow else (None, None)
+    if (
+        flow_pin is not None and flow_pin not in agent.versions
+    ):  # Both were deployed since the agent was read.
+        return resolve_agent(work, who, agent_id, body)
 
     def choose(conversation: str | None) -> Resolution:
         return resolution.resolve(
@@ -89,7 +93,9 @@ def _find(
     row = work.tx.first(items, tenant_id=who.tenant_id, kind=kind, id=item_id)
     if row is None:
         raise registry.not_found(kind, item_id)
-    item = state.load_one(work.tx, row, [(project or row.home)._replace(path=path)])
+    (item,) = state.load_unlocked(
+        work.tx, [row], {row.key: [(project or row.home)._replace(path=path)]}
+    ).values()
     return item, _run_scope(who, item, project, path)
 
 
@@ -119,10 +125,10 @@ def _choose_flow(work: Work, flow: ItemState, scope: Scope, version: str | None)
 def _flow_step(
     work: Work, who: Principal, agent: ItemState, scope: Scope, step: FlowStep
 ) -> tuple[FlowStep, str]:
-    """A flow that is already running keeps its agents, even once its own version is unregistered."""
+    """A flow that is already running keeps its agents, even once its version is unregistered or retired."""
     flow, _ = _find(work, who, "flow", step.id, scope.project_id, ())
     version = step.version or _choose_flow(work, flow, scope, None).version
-    if version not in flow.versions or not flow.was_carried_to(scope.project_id, version):
+    if version not in flow.versions:
         raise registry.not_found("flow", step.id, version)
     held = resolution.held_by_flow(flow.versions[version], agent.id, step.node)
     return step.model_copy(update={"version": version}), held

@@ -124,8 +124,9 @@ def _apply(
             policy=policy.ref if policy else None,
             moved=True,
         )
-        if slot.version and (missing := runtime.missing(agent.versions[slot.version].tools, slot.scope)):
-            warning = f"The runtime no longer has {', '.join(missing)}, which {slot.version} locks. Deploy it again."
+        if slot.version and (missing := runtime.missing(agent, slot.version, slot.scope)):
+            gone = ", ".join(missing)
+            warning = f"The runtime no longer has {gone}, which {slot.version} locks. Deploy it again."
             record = replace(
                 record, checks=(Check("toolsDeployed", False, warning),), cause=Cause("tools-gone", warning)
             )
@@ -146,7 +147,8 @@ def _still_runs(
         StillRuns(
             why="gated",
             scope=WireScope.of(scope),
-            message=f"It stays live for {scope}, which is gated and has nothing earlier. Promote another version.",
+            message=f"It stays live for {scope}, which is gated and has nothing earlier. "
+            "Promote another version.",
         )
         for scope in stuck
     ]
@@ -166,7 +168,8 @@ def _still_runs(
                 why="flow",
                 flow_id=flow.id,
                 flow_version=each.version,
-                message=f"The flow {flow.id} {each.version} holds it. Publish the flow again, or pin another version.",
+                message=f"The flow {flow.id} {each.version} holds it. "
+                "Publish the flow again, or pin another version.",
             )
             for each in flow.versions.values()
             if each.active

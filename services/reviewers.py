@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from livegate.core.access import Principal
-from livegate.core.approvals import require_reviewer
+from livegate.core.approvals import require_reader
 from livegate.core.roles import ReviewerRole
 from livegate.services import finding, grants
 from livegate.services.work import Work, new_id
@@ -26,14 +26,14 @@ def register(work: Work, who: Principal, spec: ReviewerSpec) -> Reviewer:
 
 
 def get(work: Work, who: Principal, reviewer_id: str) -> Reviewer:
-    _require_reader(who)
+    require_reader(who, "read the reviewers")
     if row := work.tx.first(reviewers, tenant_id=who.tenant_id, id=reviewer_id):
         return Reviewer.model_validate(row)
     raise finding.missing("reviewer", reviewer_id)
 
 
 def list_reviewers(work: Work, who: Principal, paging: Paging, role: ReviewerRole | None) -> Page[Reviewer]:
-    _require_reader(who)
+    require_reader(who, "read the reviewers")
     query = select(reviewers).where(
         reviewers.c.tenant_id == who.tenant_id, reviewers.c.deactivated_at.is_(None)
     )
@@ -56,8 +56,3 @@ def unregister(work: Work, who: Principal, reviewer_id: str) -> ReviewerUnregist
 def active(work: Work, tenant_id: str) -> list[Principal]:
     ids = [row.user_id for row in work.tx.all(reviewers, tenant_id=tenant_id, deactivated_at=None)]
     return list(principals.load(work.tx, ids).values())
-
-
-def _require_reader(who: Principal) -> None:
-    if not who.is_tenant_admin:
-        require_reviewer(who, "read the reviewers")

@@ -12,11 +12,11 @@ from livegate.core.errors import LivegateError
 from livegate.core.scopes import Scope
 from livegate.core.state import ItemState, Kind
 from livegate.services import finding
+from livegate.services.desk import review_open_requests
 from livegate.services.publishing import LOCK_ORDER
 from livegate.services.work import Work, new_id
-from livegate.store import promotions, state
 from livegate.store import registry as store
-from livegate.store.tables import releases
+from livegate.store import state
 from livegate.store.tables.directory import projects
 from livegate.store.tables.registry import deployments, items, served_tools, shipments, uses
 from livegate.store.tx import Row, one_of
@@ -60,7 +60,7 @@ class Shipping:
             # Read once the kinds before are locked, so that nothing can start to use them meanwhile.
             exposed |= {row.user_key for row in tx.all(uses, used_key=exposed)}
             named = store.keys_of(tx, who.tenant_id, kind, {*new, *(needs or {}).get(kind, ())})
-            self._rows += work.lock_items(kind=kind, key=named | exposed)
+            self._rows += work.lock_items(kind=kind, key=exposed.union(named.values()))
         self._exposed = exposed
         self.catalog = {
             (each.kind, each.id): each for each in state.load_at(tx, self._rows, project).values()
@@ -112,26 +112,26 @@ class Shipping:
         fresh = state.load_at(tx, [row for row in self._rows if row.key in tx.restamped], self.project)
         store.save_heads(tx, fresh.values())
         self.catalog |= {(each.kind, each.id): each for each in fresh.values()}
-        agents = [row.key for row in self._rows if row.kind == "agent"]
-        promotions.queue_rechecks(tx, one_of(releases.promotions.c.agent_key, agents))
-
         broken = self._breakages(self._serve())
         lines = [
-            f"{each.kind} {each.id} {each.version}, held for {each.scope}, needs {each.tool_id} {each.tool_version}"
+            f"{each.kind} {each.id} {each.version}, held for {each.scope}, "
+            f"needs {each.tool_id} {each.tool_version}"
             for each in broken
         ]
         if broken and not allow_breaking:
             raise LivegateError(
                 "deployment-breaks-live-version",
                 f"The runtime would lose tools that are in use: {'; '.join(lines[:5])}"
-                f"{f' (and {len(lines) - 5} more)' if len(lines) > 5 else ''}. Keep those tool versions in the pack "
-                "beside the new ones, or send `allowBreaking` (on the command line, --allow-breaking).",
+                f"{f' (and {len(lines) - 5} more)' if len(lines) > 5 else ''}. "
+                "Keep those tool versions in the pack beside the new ones, "
+                "or send `allowBreaking` (on the command line, --allow-breaking).",
                 breaks=[
                     {"kind": b.kind, "id": b.id, "version": b.version, "scope": b.scope}
                     | {"toolId": b.tool_id, "toolVersion": b.tool_version}
                     for b in broken
                 ],
             )
+        review_open_requests(self.work, self._rows, self.who.actor)
         return [f"{line}, which the runtime no longer has." for line in lines]
 
     def _active(self, pack_id: str | None = None) -> list[Row]:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Column, select
 
 from livegate.services import idempotency
-from livegate.services.desk import Desk
+from livegate.services.desk import Desk, review_open_requests
 from livegate.services.system import System
 from livegate.store import jobs, promotions
 from livegate.store.tables.journal import heartbeats, idempotency_keys
@@ -39,14 +39,12 @@ def expire(system: System) -> int:
 
 
 def supersede(system: System) -> int:
-    """Applies the supersede rule where a right, an order or a deployment has changed."""
+    """Applies the supersede rule where a right or an environment order has changed."""
     with system.db.peek() as tx:
         due = tx.rows(select(rechecks).order_by(rechecks.c.number).limit(RECHECK_BATCH))
     if due:
         with system.write() as work:
-            with Desk.around(work, work.lock_items(key={row.agent_key for row in due})) as desk:
-                for key in desk.agents:
-                    desk.review_all(key)
+            review_open_requests(work, work.lock_items(key={row.agent_key for row in due}))
             work.tx.delete(rechecks, number=[row.number for row in due])
     return len(due)
 

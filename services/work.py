@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from livegate.core.access import Actor, Principal
 from livegate.core.errors import LivegateError
+from livegate.core.scopes import Scope
 from livegate.core.state import ItemState
 from livegate.store import events
 from livegate.store.tables.directory import tenants
@@ -25,7 +26,7 @@ def new_id() -> str:
 
 
 class Work:
-    """Locks are taken in one order: tenant, projects, tools, agents, flows, policies, then the event counter."""
+    """Locks are taken in one order: tenant, projects, tools, agents, flows, policies, event counter."""
 
     def __init__(self, system: "System", tx: Tx) -> None:
         self.system = system
@@ -55,10 +56,18 @@ class Work:
         item: ItemState | None = None,
         project_id: str | None = None,
         subject_id: str | None = None,
+        within: Scope | None = None,
     ) -> None:
-        """Readers of `project_id`, or else of the item's home, can read it. With neither, tenant admins."""
+        """For readers of `project_id`; else of a project `within` a scope; else of the item; else admins."""
         self.emit_as(
-            who.tenant_id, who.actor, type, data, item=item, project_id=project_id, subject_id=subject_id
+            who.tenant_id,
+            who.actor,
+            type,
+            data,
+            item=item,
+            project_id=project_id,
+            subject_id=subject_id,
+            within=within,
         )
 
     def emit_as(
@@ -71,10 +80,12 @@ class Work:
         item: ItemState | None = None,
         project_id: str | None = None,
         subject_id: str | None = None,
+        within: Scope | None = None,
     ) -> None:
         """`emit`, for a worker or a sweep, which acts for nobody."""
         if type not in CATALOGUE:
             raise KeyError(f"{type} is not in the catalogue of events")
+        audience = (within.org_id or "tenant") if within is not None else item and "item"
         self._events[tenant_id].append(
             {
                 "tenant_id": tenant_id,
@@ -82,6 +93,7 @@ class Work:
                 "created_at": self.now,
                 "actor": actor and str(actor),
                 "project_id": project_id or (item and item.home.project_id),
+                "audience": None if project_id else audience,
                 "item_kind": item and item.kind,
                 "item_id": item and item.id,
                 "subject_id": subject_id,
@@ -93,7 +105,7 @@ class Work:
         self.queues.add(queue)
 
     def commit_and_refuse(self, error: LivegateError) -> LivegateError:
-        """Marks an error to raise that keeps what was done so far, such as noticing that a deadline passed."""
+        """Marks an error that keeps what was done so far, such as noticing that a deadline passed."""
         self.refusal = error
         return error
 

@@ -70,7 +70,8 @@ class Database:
             with self.engine.connect() as connection:
                 if begin:
                     connection.exec_driver_sql(begin)
-                yield Tx(connection, postgres=self.postgres, catalogs=self._catalogs)
+                steady = begin is not None and not (self.postgres and begin == "BEGIN")
+                yield Tx(connection, postgres=self.postgres, steady=steady, catalogs=self._catalogs)
         except (exc.DBAPIError, exc.TimeoutError) as error:
             if isinstance(error, exc.OperationalError | exc.TimeoutError) or error.connection_invalidated:
                 raise outage() from error
@@ -100,7 +101,7 @@ class Database:
 
 
 def _engine(url: URL, **connect_args: Any) -> Engine:
-    # The drivers are in autocommit mode and `Database` says BEGIN itself, so one pool serves all three ways in.
+    # The drivers autocommit and `Database` says BEGIN itself, so one pool serves all three ways in.
     return create_engine(
         url,
         connect_args=connect_args,

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select
 
+from livegate.store.registry import in_projects
+from livegate.store.tables.directory import projects
 from livegate.store.tables.journal import event_counters, events
+from livegate.store.tables.registry import items
 from livegate.store.tx import Row, Tx, one_of
 
 NEARBY = 10_000
@@ -74,7 +77,7 @@ def read(tx: Tx, tenant_id: str, only: Filter, *, after: int, through: int, limi
     period += [_c.created_at < only.until] if only.until else []
     wanted: list[ColumnElement[Any]] = [*period]
     wanted += [one_of(_c.type, only.types)] if only.types is not None else []
-    wanted += [one_of(_c.project_id, only.project_ids)] if only.project_ids is not None else []
+    wanted += [_readable_from(only.project_ids)] if only.project_ids is not None else []
     wanted += [_c.project_id.is_not(None)] if only.in_a_project else []
 
     def between(first: int, last: int, most: int) -> list[Row]:
@@ -92,3 +95,14 @@ def read(tx: Tx, tenant_id: str, only: Filter, *, after: int, through: int, limi
         if first is not None:
             found += between(max(first, after + NEARBY + 1), min(last, through), limit - len(found))
     return found
+
+
+def _readable_from(project_ids: Collection[str]) -> ColumnElement[bool]:
+    its_item = (items.c.tenant_id == _c.tenant_id, items.c.kind == _c.item_kind, items.c.id == _c.item_id)
+    theirs = one_of(projects.c.id, project_ids)
+    return or_(
+        and_(_c.audience.is_(None), one_of(_c.project_id, project_ids)),
+        and_(_c.audience == "item", exists().where(*its_item, in_projects(project_ids))),
+        and_(_c.audience == "tenant", exists().where(theirs)),
+        _c.audience.in_(select(projects.c.org_id).where(theirs)),
+    )

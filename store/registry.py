@@ -33,8 +33,8 @@ def create_missing(
     tx.insert_new(items, [shared | {"id": item_id} for item_id in sorted(ids)])
 
 
-def keys_of(tx: Tx, tenant_id: str, kind: Kind, ids: Collection[str]) -> set[int]:
-    return {row.key for row in tx.all(items, tenant_id=tenant_id, kind=kind, id=set(ids))}
+def keys_of(tx: Tx, tenant_id: str, kind: Kind, ids: Collection[str]) -> dict[str, int]:
+    return {row.id: row.key for row in tx.all(items, tenant_id=tenant_id, kind=kind, id=set(ids))}
 
 
 def save_heads(tx: Tx, changed: Iterable[ItemState]) -> None:

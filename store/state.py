@@ -113,6 +113,18 @@ def load(
     }
 
 
+def load_unlocked(
+    tx: Tx, rows: Sequence[Row], scopes: Mapping[int, Iterable[Scope]] | None = None
+) -> dict[int, ItemState]:
+    """`load`, for rows that are not locked. It reads again if a deploy or a publish commits meanwhile."""
+    while True:
+        found = load(tx, rows, scopes)
+        now = rows if tx.steady else tx.all(items, key=set(found))
+        if {row.key: row.stamp for row in now} == {row.key: row.stamp for row in rows}:
+            return found
+        rows = now
+
+
 def load_one(tx: Tx, row: Row, scopes: Iterable[Scope] | None = None) -> ItemState:
     return load(tx, [row], None if scopes is None else {row.key: scopes})[row.key]
 
@@ -205,13 +217,14 @@ def _catalogs(tx: Tx, rows: Sequence[Row]) -> dict[int, _Catalog]:
             fresh[row.key] = _Catalog(row.stamp, {}, [], [])
     if not fresh:
         return found
+    # Shipments first, so that each one's version is there even if a deploy commits in between.
+    for key, *values in tx.rows(_ACTIVE_SHIPMENTS, keys=fresh):
+        fresh[key].shipments.append(Shipment(*values))
     for key, unregistered_at, *values in tx.rows(_VERSIONS, keys=fresh):
         version = Version(active=unregistered_at is None, **dict(zip(_VERSION_FIELDS, values, strict=True)))
         fresh[key].versions[version.version] = version
     for key, policy_id, head, scope, definition in tx.rows(_POLICIES, keys=fresh):
         fresh[key].policies.append(Policy(PolicyRef(policy_id, head), scope, parse_spec(definition["spec"])))
-    for key, *values in tx.rows(_ACTIVE_SHIPMENTS, keys=fresh):
-        fresh[key].shipments.append(Shipment(*values))
     if len(tx.catalogs) > _CATALOGS_KEPT:
         tx.catalogs.clear()
     tx.catalogs.update({key: catalog for key, catalog in fresh.items() if key not in tx.restamped})

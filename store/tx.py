@@ -56,7 +56,7 @@ def _compile_one_of(element: _OneOf, compiler: Any, **options: Any) -> str:
 
 
 def one_of(left: ColumnElement[Any], values: str | Collection[Any]) -> ColumnElement[Any]:
-    """`IN`, with the whole list as one parameter, so its length has no limit. A string names the parameter."""
+    """`IN`, with the list as one parameter, so its length has no limit. A string names the parameter."""
     if isinstance(values, str):
         return _OneOf(left, bindparam(values, type_=_Values()))
     return _OneOf(left, bindparam(None, list(values), type_=_Values()))
@@ -76,9 +76,13 @@ class Rows(NamedTuple):
 class Tx:
     """In a `where`, a list or a set means any of its values, and None means NULL."""
 
-    def __init__(self, connection: Connection, *, postgres: bool, catalogs: dict[int, Any]) -> None:
+    def __init__(
+        self, connection: Connection, *, postgres: bool, steady: bool, catalogs: dict[int, Any]
+    ) -> None:
         self.connection = connection
         self.postgres = postgres
+        self.steady = steady
+        """Whether no other transaction's commit can show between two of its queries."""
         self.discarded = False
         self.catalogs = catalogs
         """See `store.state`."""

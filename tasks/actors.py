@@ -1,4 +1,4 @@
-"""The Dramatiq actors. Each queue has its own thread, so a slow source or receiver delays only its own work."""
+"""The Dramatiq actors. Each queue has a thread, so a slow source or receiver delays only its own work."""
 
 import threading
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class Actors:
     def start(self) -> None:
         for worker in self._workers:
             worker.start()
-            # Each adds a middleware that looks out for new queues. None will come, and a second one draws a warning.
+            # Each adds a middleware that waits for new queues. None will come, and a second draws a warning.
             worker.broker.middleware.clear()
 
     def is_alive(self) -> bool:

@@ -39,7 +39,7 @@ class _BlockingConsumer(_RedisConsumer):
         try:
             super().ack(message)  # type: ignore[no-untyped-call]
         except (redis.RedisError, ConnectionClosed):
-            pass  # A wake-up that comes again does nothing, so no worker waits on Redis to say that it is done.
+            pass  # A repeated wake-up does nothing, so no worker waits on Redis to say that it is done.
         finally:
             self._acked.set()
 
@@ -51,7 +51,7 @@ class _BlockingConsumer(_RedisConsumer):
                 if self.outstanding_message_count >= self.prefetch:
                     self._acked.wait(_BLOCK_SECONDS)
                     return None
-                # Moves the head of the list onto itself: it returns once there is a message, and removes nothing.
+                # Moves the list's head onto itself: it returns once there is a message, and removes nothing.
                 if self.broker.client.blmove(key, key, _BLOCK_SECONDS, "LEFT", "LEFT") is None:
                     return None
             message: MessageProxy | None = super().__next__()  # type: ignore[no-untyped-call]

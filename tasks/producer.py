@@ -35,7 +35,7 @@ class Producer:
         idempotency_key: str | None = None,
         **request: Any,
     ) -> PromotionReply:
-        """Records the request, and returns once it is committed. `request` takes the other fields of `Promote`."""
+        """Records the request and returns once it is committed. `request` takes the rest of `Promote`."""
         fields = {"version": version, "scope": scope, **request}
         check_json({"agentId": agent_id, **fields})
         body = validate(Promote, fields)

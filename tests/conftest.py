@@ -1,4 +1,4 @@
-"""Fixtures. `api` and `world` run each test on both databases; `served` is a real server, with real workers."""
+"""Fixtures. `api` and `world` run each test on both databases; `served` is a real server and workers."""
 
 import os
 import shutil
@@ -61,7 +61,7 @@ def empty_sqlite(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def fresh_postgres(postgres):
-    """Gives a function that empties one migrated database and returns it, which is quicker than making another."""
+    """A function that empties one migrated database and returns it, which is quicker than making another."""
     url = postgres.new_database().replace("postgresql:", "postgresql+psycopg:")
     schema = MetaData()
     with closing(Database(url)) as db:

@@ -85,7 +85,7 @@ class Cache:
         return value
 
     async def _load(self, key: Hashable, read: Callable[[Work], T]) -> _Entry:
-        """Callers who ask at once share one read. A refusal may be out of date, so only its own caller takes it."""
+        """Callers who ask at once share one read. A refusal may be stale, so only its own caller takes it."""
         while shared := self._loading.get(key):
             await asyncio.wait([shared])
             if (failure := shared.exception()) is None:

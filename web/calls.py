@@ -91,7 +91,7 @@ class Call(Request):
     async def write(
         self, service: Service[P, Reply | None], /, *args: P.args, **kwargs: P.kwargs
     ) -> Response:
-        """Answers with what the service gives, or with the answer that this call's idempotency key already has."""
+        """Answers with what the service gives, or with what this call's idempotency key already has."""
 
         def act(work: Work, who: Principal) -> Answer:
             reply = service(work, who, *args, **kwargs)

@@ -46,7 +46,7 @@ class Watch:
         self.news = asyncio.Event()
 
     async def wait(self, deadline: float) -> bool:
-        """True at the next event. False at `deadline`, on the loop's clock, or when the process is stopping."""
+        """True at the next event. False at `deadline`, on the loop's clock, or when the process stops."""
         if not self._changes.stopping:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
@@ -62,7 +62,7 @@ class _Log:
     floor: int = 0
     """Whatever was read before this event is stale."""
     rewinds: int = 0
-    """How often the log has got shorter, as when a backup is restored. Numbers from before then mean nothing."""
+    """How often the log has got shorter, as when a backup is restored. Older numbers then mean nothing."""
     changed: dict[Topic, int] = field(default_factory=dict)
     callers: list[asyncio.Future[None]] = field(default_factory=list)
     hinted: bool = False
@@ -154,7 +154,7 @@ class Changes:
         log.reader = None
 
     def _query(self, tenant_id: str, seen: int) -> list[Row] | int:
-        """The events after `seen`; or just the last number, if reading them all would cost more than reloading."""
+        """The events after `seen`; or just the last number, if reloading costs less than reading them."""
         with self._system.db.peek() as tx:
             rows = events.headers(tx, tenant_id, start=seen, limit=_MOST_EVENTS) if seen else []
             return rows[1:] if 0 < len(rows) < _MOST_EVENTS else events.last_number(tx, tenant_id)

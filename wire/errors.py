@@ -5,28 +5,30 @@ from typing import Any
 from livegate.wire.base import Reply
 
 _CODES = {
-    400: """bad-input validation-failed scope-invalid deployment-validation-failed eval-run-not-comparison
-        tool-not-pinnable webhook-url-refused""",
+    400: """bad-input validation-failed scope-invalid deployment-validation-failed
+        eval-run-not-comparison tool-not-pinnable webhook-url-refused""",
     401: "auth-missing auth-expired auth-revoked signature-invalid",
     403: """permission-denied separate-approver-required insufficient-role role-exceeds-principal
         key-project-mismatch token-expiry-exceeds-minter capability-not-mintable""",
-    404: """not-found agent-not-found agent-version-not-found tool-not-found flow-not-found promotion-not-found
-        gate-policy-not-found eval-run-not-found approval-not-found reviewer-not-found org-not-found
-        project-not-found project-membership-not-found identity-user-not-found principal-not-found
-        service-account-not-found deployment-not-found run-not-found approval-webhook-not-found
-        webhook-endpoint-not-found webhook-delivery-not-found slack-not-found slack-link-not-found""",
+    404: """not-found agent-not-found agent-version-not-found tool-not-found flow-not-found
+        promotion-not-found gate-policy-not-found eval-run-not-found approval-not-found
+        reviewer-not-found org-not-found project-not-found project-membership-not-found
+        identity-user-not-found principal-not-found service-account-not-found deployment-not-found
+        run-not-found approval-webhook-not-found webhook-endpoint-not-found webhook-delivery-not-found
+        slack-not-found slack-link-not-found""",
     405: "method-not-allowed",
     409: """agent-already-registered tool-already-registered flow-already-registered
         gate-policy-already-registered agent-project-mismatch tool-project-mismatch flow-project-mismatch
         agent-version-live tool-version-pinned flow-version-pinned not-pinned nothing-to-roll-back
-        promotion-superseded promotion-closed version-rolled-back gate-policy-scope-taken gate-policy-scope-changed
-        gate-policy-scope-unpinned gate-policy-needs-pin gate-policy-descendant-unpinned approval-terminal
-        approval-already-decided invalid-transition reviewer-deactivated slug-conflict
-        project-default-already-exists membership-exists identity-user-email-taken service-account-name-taken
-        last-tenant-admin live-scope-spans-environments pin-scope-spans-environments
-        environment-takes-promotions project-in-another-order promotion-not-next-environment
-        flow-agent-not-released deployment-breaks-live-version deployment-retired eval-run-finished
-        idempotency-key-body-mismatch idempotency-key-replay-withheld""",
+        promotion-superseded promotion-closed version-rolled-back gate-policy-scope-taken
+        gate-policy-scope-changed gate-policy-scope-unpinned gate-policy-needs-pin
+        gate-policy-descendant-unpinned approval-terminal approval-already-decided invalid-transition
+        reviewer-deactivated slug-conflict project-default-already-exists membership-exists
+        identity-user-email-taken service-account-name-taken last-tenant-admin
+        live-scope-spans-environments pin-scope-spans-environments environment-takes-promotions
+        project-in-another-order promotion-not-next-environment flow-agent-not-released
+        deployment-breaks-live-version deployment-retired eval-run-finished idempotency-key-body-mismatch
+        idempotency-key-replay-withheld""",
     410: "agent-gone tool-gone flow-gone gate-policy-gone",
     413: "request-too-large",
     422: "gate-failed",

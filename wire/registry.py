@@ -10,7 +10,7 @@ from livegate.wire.scopes import ActorReply, WireScope
 
 
 class Publication(Body):
-    """A definition. Livegate reads `id`, `version`, an agent's `tools` and a flow's `nodes`, and keeps the rest."""
+    """A definition. Livegate reads `id`, `version`, `tools` and a flow's `nodes`, and keeps the rest."""
 
     model_config = ConfigDict(extra="allow", validate_by_name=False)
 

@@ -1,4 +1,4 @@
-"""Everything in one process, on SQLite and Dramatiq's in-memory broker. The services and actors are the same."""
+"""Everything in one process: the same services and actors, on SQLite and Dramatiq's in-memory broker."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager

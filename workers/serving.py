@@ -35,7 +35,7 @@ class Web(uvicorn.Server):
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            # Longer than a load balancer's idle time, so that it never reuses a connection that we just closed.
+            # Longer than a load balancer's idle time, so that it never reuses a connection just closed.
             timeout_keep_alive=95,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )

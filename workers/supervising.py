@@ -64,7 +64,7 @@ def running(parts: Sequence[Part]) -> Iterator[None]:
 
 
 def stop_on_signals() -> threading.Event:
-    """An event that SIGTERM or Ctrl-C sets. A second signal changes nothing, so a platform may send several."""
+    """An event that SIGTERM or Ctrl-C sets. A second signal does nothing, so a platform may send several."""
     stopping = threading.Event()
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: stopping.set())

@@ -2,7 +2,7 @@
 
     cached_lookups.py MLFLOW_URL
 
-It runs in the peers' environment. Langfuse's one request is answered in memory, since only cache hits are timed.
+It runs in the peers' environment. Langfuse's one request is answered in memory: only cache hits are timed.
 """
 
 import json

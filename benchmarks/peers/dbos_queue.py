@@ -61,7 +61,8 @@ def decide(request: int, metrics: Any) -> None:
         return store.sql_session().execute(text(statement), {"id": request, **params})
 
     agent, scope, policy = run(
-        "SELECT agent, scope, policy FROM requests r JOIN agents a ON a.id = agent WHERE r.id = :id FOR UPDATE OF a"
+        "SELECT agent, scope, policy FROM requests r JOIN agents a ON a.id = agent "
+        "WHERE r.id = :id FOR UPDATE OF a"
     ).one()
     here = {"agent": agent, "scope": scope}
     serving = run(

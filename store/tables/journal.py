@@ -24,6 +24,9 @@ events = Table(
     optional("actor"),
     # Whoever can read this project can read the event. Null leaves it to tenant admins.
     optional("project_id", Key),
+    # Set where `project_id` is only the item's home, to say who can read it instead: `item` for the item's
+    # readers, and `tenant` or an org's id for the readers of any project in that scope.
+    optional("audience", Key),
     optional("item_kind"),
     optional("item_id", Key),
     # The promotion, approval or other record that it is about.

@@ -40,6 +40,7 @@ promotions = Table(
     optional("reason"),
     optional("eval_run_id"),
     optional("on_behalf_of"),
+    required("joined_by", Json(tuple[str, ...])),
     optional("source", Json(Origin)),
     optional("expected_version"),
     optional("token_project", Json(Scope)),

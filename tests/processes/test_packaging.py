@@ -52,7 +52,10 @@ def test_the_wheel_holds_every_file_and_runs_the_demo(tmp_path):
 
 
 def test_the_library_loads_no_server_code():
-    script = "import sys; from livegate.client import Client, Resolver; from livegate.core import *; print(*sys.modules)"
+    script = (
+        "import sys; from livegate.client import Client, Resolver; "
+        "from livegate.core import *; print(*sys.modules)"
+    )
     loaded = set(
         subprocess.run(
             [sys.executable, "-c", script], check=True, capture_output=True, text=True

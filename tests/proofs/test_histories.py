@@ -425,7 +425,7 @@ def test_every_history_ends_as_the_model_says(api, world):
             max_examples=HISTORIES or 10,
             derandomize=not HISTORIES,
             stateful_step_count=40,
-            phases=[Phase.generate, Phase.shrink] if HISTORIES else [Phase.generate],
+            phases=[Phase.generate],  # Shrinking one history takes many minutes.
             suppress_health_check=list(HealthCheck),
             report_multiple_bugs=False,
         ),

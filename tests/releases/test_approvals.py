@@ -204,3 +204,16 @@ def test_a_bad_old_rotated_or_revoked_signature_gets_401(api, world):
         stored = repr(work.tx.all(approval_webhooks))
     assert "secret" not in api.get(path)
     assert rotated.removeprefix("whsec_") not in stored
+
+
+def test_a_repeated_vote_lands_a_request_whose_quorum_has_come_back(api):
+    request, first, second = (
+        waiting(api, count=2),
+        api.person(reviewer="senior"),
+        api.person(reviewer="senior"),
+    )
+    first.decide(request)
+    api.post("/v1/approvals/reviewers", {"userId": first.id, "role": "standard"})
+    second.decide(request)
+    api.post("/v1/approvals/reviewers", {"userId": first.id, "role": "senior"})
+    assert second.decide(request)["kind"] == "terminal"

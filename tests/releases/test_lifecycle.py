@@ -247,3 +247,19 @@ def test_the_waiting_post_answers_with_the_outcome(served, source):
     assert post("1.1.0", served.eval_run("1.1.0", 0.9), status=201)["status"] == "promoted"
     served.policy(APPROVAL, version="2.0.0")
     assert post("1.2.0", None, status=202)["status"] == "pending-approval"
+
+
+def test_joining_a_request_drops_no_safeguard(api, world):
+    api.gated(APPROVAL, "1.1.0")
+    ci, author = api.service_account({api.default_project: "admin"}), api.person(reviewer="senior")
+    request = ci.promote("1.1.0")
+    assert api.ask("1.1.0", onBehalfOf=author.email, expectedVersion="1.0.0")["id"] == request["id"]
+    for joiner in (api, author):
+        joiner.decide(request, error="separate-approver-required")
+
+    api.publish("1.0.0", "1.1.0", "1.2.0", agent="ungated")
+    api.ask("1.0.0", agent="ungated")
+    api.ask("1.1.0", agent="ungated")
+    guarded = api.ask("1.1.0", agent="ungated", expectedVersion="1.2.0")
+    world.settle()
+    assert api.status(guarded) == "superseded"

@@ -1,4 +1,4 @@
-"""Policies in the registry: one per agent and scope, the most specific applying at its highest active version."""
+"""Policies: one per agent and scope, the most specific applying at its highest active version."""
 
 from tests.support.api import AGENT, APPROVAL, TENANT, floor, in_org, in_project
 
@@ -93,3 +93,5 @@ def test_a_policy_is_read_by_whoever_reads_a_project_that_it_covers(api):
         404,
     ]
     assert api.person().every("/v1/gate-policies") == []
+    events = viewer.get("/v1/events", type="policy.published", after=0)["data"]
+    assert [event["data"]["policyId"] for event in events] == ["tenant", "org", "theirs"]

@@ -152,3 +152,21 @@ def test_live_at_says_what_was_live_then(api, world):
     path = f"/v1/agents/{AGENT}/live"
     assert [api.get(path, at=moment)["version"] for moment in moments] == [version for _, version in steps]
     api.get(path, at=before, error="agent-not-found")
+
+
+def test_a_recall_is_not_undone_by_a_ci_re_run_a_rollback_or_another_projects_admin(api):
+    lab = api.project("lab")
+    ci = api.service_account({api.default_project: "admin"})
+    api.publish("1.0.0", "1.1.0")
+    release(ci, "1.1.0")
+    api.post(f"/v1/agents/{AGENT}/resolve", {"conversationId": "c"})
+    api.post(RECALL, {"version": "1.1.0"})
+    ci.ask("1.1.0", error="version-rolled-back")
+
+    release(api, "1.0.0")
+    release(api.person(roles={lab: "admin"}), "1.1.0", "1.0.0", scope=in_project(lab))
+    api.change("rollback", in_project(lab), error="nothing-to-roll-back")
+    assert api.post(f"/v1/agents/{AGENT}/resolve", {"conversationId": "c"})["version"] == "1.0.0"
+
+    release(api, "1.1.0")
+    assert ci.ask("1.1.0", in_project(api.default_project))["status"] == "queued"

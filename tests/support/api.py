@@ -35,7 +35,7 @@ def agent_path(agent):
 
 class Api:
     def __init__(self, http, token, *, source=None, settle=None):
-        """`settle` does the workers' due work, where no worker runs. `source` is the `ci` source's stand-in."""
+        """`settle` does the workers' due work where none runs. `source` is the `ci` source's stand-in."""
         self.http, self.token, self.source, self.settle = http, token, source, settle
         self.id = self.email = None
 

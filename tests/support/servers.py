@@ -1,4 +1,4 @@
-"""Real PostgreSQL and Redis servers, and Livegate's own processes, started on loopback for tests and benchmarks."""
+"""Real PostgreSQL and Redis servers, and Livegate's processes, on loopback for tests and benchmarks."""
 
 import itertools
 import os
@@ -202,7 +202,7 @@ class Service(Process):
 
 
 class Cluster:
-    """Separate web, worker and scheduler processes on a new database. `settings` are environment variables."""
+    """Web, worker and scheduler processes on a new database. `settings` are environment variables."""
 
     def __init__(self, postgres, redis, folder, *, webs=1, workers=1, schedulers=1, **settings):
         self.token, self.database_url = ADMIN_TOKEN, postgres.new_database()

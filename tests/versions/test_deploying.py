@@ -4,6 +4,8 @@ import pytest
 
 from livegate.core.errors import LivegateError
 from livegate.core.packs import resolve_pack
+from livegate.store import state
+from livegate.store.tx import Tx
 from tests.support.api import AGENT, APPROVAL, TENANT, in_project
 from tests.support.marks import only_on
 from tests.support.packs import FLOW, TOOL, deploy, outcomes, pack
@@ -249,14 +251,13 @@ def test_a_version_whose_tools_are_gone_is_not_promoted_but_can_be_rolled_back_t
     assert api.live() == "1.0.0"
 
 
-def test_a_waiting_request_whose_tools_go_is_superseded(api, world):
+def test_a_waiting_request_whose_tools_go_is_superseded(api):
     deploy(api, pack())
     api.promote("1.0.0")
     api.policy(APPROVAL)
     deploy(api, pack("1.0.0", "1.1.0"))
     request = api.promote("1.0.1")
     deploy(api, pack("1.0.0", "1.2.0"))
-    world.sweep()
     assert api.refresh(request)["supersededBecause"] == "tools-gone"
 
 
@@ -265,5 +266,21 @@ def test_a_pack_with_several_versions_of_a_tool_resolves_afresh_with_no_server()
     resolved = resolve_pack(contents)
     assert resolved["agent", AGENT].tools == {TOOL: "1.2.0"}
     assert resolved["flow", FLOW].pins == {"tools": {TOOL: "2.0.0"}, "agents": {AGENT: "1.0.0"}}
-    with pytest.raises(LivegateError, match="published: 2.0.0"):
+    with pytest.raises(LivegateError, match=r"published: 2\.0\.0"):
         resolve_pack(pack("2.0.0"))
+
+
+@only_on("postgres")
+def test_a_deploy_that_commits_while_a_run_is_resolved_gives_one_whole_state(api, world, monkeypatch):
+    deploy(api, pack())
+    api.publish("0.9.0")
+    rows, interrupted = Tx.rows, []
+
+    def deploy_first(tx, statement, **params):
+        if statement is state._VERSIONS and not interrupted:
+            interrupted.append(True)
+            deploy(api, pack(agent="1.1.0"))
+        return rows(tx, statement, **params)
+
+    monkeypatch.setattr(Tx, "rows", deploy_first)
+    assert api.post(f"/v1/agents/{AGENT}/resolve", {"conversationId": "c"})["version"] == "1.1.0"

@@ -168,3 +168,33 @@ def test_an_agents_projects_say_what_runs_in_each_and_why(api, envs):
     assert api.get(path) == {"data": [{"projectId": each, "segments": []} for each in (staging, prod)]}
     api.post(f"/v1/deployments/{carried['id']}/retire")
     assert [each["projectId"] for each in api.get(path)["data"]] == [staging]
+
+
+def test_retiring_an_old_deployment_leaves_rollback_and_pinned_flows_working(api, envs, world):
+    prod, carried = envs[1], []
+    for version in ("1.0.0", "1.1.0"):
+        carried.append(carry(api, deploy(api, pack(agent=version)), prod, makeLive=True))
+        world.settle()
+    api.post(f"/v1/flows/{FLOW}/pinned/pin", {"version": "1.0.0", "scope": in_project(prod)})
+    api.post(f"/v1/deployments/{carried[0]['deployment']['id']}/retire")
+    api.change("rollback", in_project(prod))
+    assert running(api, prod) == [("1.0.0", "1.0.0")] * 3
+
+
+def test_an_agent_does_not_go_live_without_tools_that_were_left_in_an_earlier_environment(api, envs, world):
+    contents = pack()
+    tools = deploy(api, {"id": "tools", "tools": contents["tools"]})
+    for version in ("1.0.0", "1.1.0"):
+        carry(api, deploy(api, {"id": "agents", "agents": pack(agent=version)["agents"]}), envs[1])
+    assert api.promote("1.0.0", in_project(envs[1]))["status"] == "refused"
+    carry(api, tools, envs[1])
+    assert api.promote("1.0.0", in_project(envs[1]))["status"] == "promoted"
+
+
+def test_a_later_environments_viewer_reads_the_events_of_what_was_shipped_there(api, envs):
+    carry(api, deploy(api, pack()), envs[1])
+    api.publish("1.0.0", agent="never-shipped")
+    for item in (f"flows/{FLOW}", "agents/never-shipped"):
+        api.post(f"/v1/{item}/retire")
+    events = api.person(roles={envs[1]: "viewer"}).get("/v1/events", type="version.unregistered", after=0)
+    assert [event["itemId"] for event in events["data"]] == [FLOW]

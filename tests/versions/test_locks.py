@@ -184,8 +184,10 @@ def test_a_flow_locks_tool_steps_inside_loops_and_fanouts_but_no_subgraph(api):
     nodes = [
         {"id": "loop", "kind": "loop", "body": {"nodes": [{"id": "inner", "kind": "tool", "ref": "a"}]}},
         {"id": "fan", "kind": "fanout", "branches": [{"branchId": "x", "handler": "b"}]},
-        {"id": "sub", "kind": "subgraph", "flowRef": {"flowId": "other", "version": "1.0.0"}},
+        {"id": "sub", "kind": "subgraph", "flowRef": {"flowId": "triage", "version": "0.1.0"}},
     ]
+    publish_flow(api, "1.0.0", *nodes, error="validation-failed")
+    publish_flow(api, "0.1.0", {"id": "n", "kind": "tool", "ref": "c"})
     assert publish_flow(api, "1.0.0", *nodes) == {"tools": {"a": "1.0.0", "b": "1.0.0"}, "agents": {}}
     publish_flow(api, "1.0.1", {"id": "n", "kind": "agent", "ref": "absent"}, error="validation-failed")
 
@@ -230,3 +232,33 @@ def test_adding_a_gate_leaves_running_a_flow_whose_agent_served_as_latest(api):
     api.promote("1.1.0", in_project(api.default_project))
     api.policy(APPROVAL, in_project(api.default_project))
     assert api.post("/v1/flows/triage/resolve")["version"] == "1.0.0"
+
+
+def step_on(version):
+    return {"id": "reply", "kind": "agent", "ref": AGENT, "config": {"version": version}}
+
+
+def test_unpinning_a_flow_is_no_way_round_an_agents_gate(api):
+    prod = in_project(api.project("prod"))
+    api.publish("1.0.0", "1.1.0")
+    api.promote("1.0.0", prod)
+    api.policy(APPROVAL, prod)
+    for version, scope in [("1.0.0", prod), ("1.1.0", TENANT)]:
+        publish_flow(api, version, step_on(version))
+        pin(api, version, scope, item="flows/triage")
+    api.post("/v1/flows/triage/pinned/unpin", {"scope": prod}, error="flow-agent-not-released")
+    for scope in (TENANT, prod):
+        api.post("/v1/flows/triage/pinned/unpin", {"scope": scope})
+
+
+def test_wrapping_a_flow_in_another_is_no_way_round_an_agents_gate(api):
+    api.gated(APPROVAL, "1.1.0")
+    for version in ("1.0.0", "1.1.0"):
+        inner = {"id": "inner", "kind": "subgraph", "flowRef": {"flowId": "triage", "version": version}}
+        flows = [
+            {"id": "outer", "version": version, "nodes": [inner]},
+            {"id": "triage", "version": version, "nodes": [step_on(version)]},
+        ]
+        api.post("/v1/deployments", {"pack": {"id": "flows", "flows": flows}})
+    assert api.post("/v1/flows/outer/resolve")["version"] == "1.0.0"
+    pin(api, "1.1.0", item="flows/outer", error="flow-agent-not-released")

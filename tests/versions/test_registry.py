@@ -10,7 +10,7 @@ every_kind = pytest.mark.parametrize("kind", ["tool", "agent", "flow"])
 
 
 def publish(api, kind, version, *, id="item", error=None, **more):
-    nodes = {"nodes": [{"id": "n", "kind": "subgraph"}]} if kind == "flow" else {}
+    nodes = {"nodes": [{"id": "n", "kind": "tool", "ref": "kindgi_search"}]} if kind == "flow" else {}
     return api.post(f"/v1/{kind}s", {"id": id, "version": version, **nodes, **more}, error=error)
 
 
