@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from livegate.core import noise
 from livegate.core.checks import Check, at_most, counted, figure, figures, percent
 from livegate.core.evidence import Evidence, Metric, as_figure
-from livegate.core.policy import EvidenceRule, MetricRule
+from livegate.core.policy import EvidenceRule, MetricRule, is_share
 
 _ABSENT = Metric(candidate=None)
 
@@ -59,7 +59,7 @@ def _support(rule: MetricRule, support: EvidenceRule, metric: Metric, evidence: 
 
 
 def _level(name: str, key: str, limit: float, metric: Metric, evidence: Evidence) -> Check:
-    value = as_figure(metric.candidate)
+    value = _usable(name, metric.candidate)
     if value is None:
         return Check(f"metric.{name}.{key}", False, _no_figure(name, metric, evidence), None, limit)
     is_floor = key == "minCandidate"
@@ -68,12 +68,14 @@ def _level(name: str, key: str, limit: float, metric: Metric, evidence: Evidence
     message = (
         f"{name} is {shown}; the policy {'asks for at least' if is_floor else 'allows at most'} {asked}."
     )
+    if evidence.kind == "upload" and (metric.cases or 0) + (evidence.errors or 0) < (evidence.cases or 0):
+        message += f" Only {metric.cases or 0:,} of the run's {evidence.cases:,} cases have it."
     return Check(f"metric.{name}.{key}", passed, message, value, limit)
 
 
 def _change(name: str, key: str, limit: float, metric: Metric, evidence: Evidence) -> Check:
-    before, delta = as_figure(metric.baseline), as_figure(metric.delta)
-    if before is None or delta is None or evidence.baseline is None:
+    before, delta = _usable(name, metric.baseline), as_figure(metric.delta)
+    if before is None or delta is None or evidence.baseline is None or _is_off_scale(name, metric.candidate):
         return Check(f"metric.{name}.{key}", False, _no_change(name, metric, evidence), None, limit)
     worse, way = (-delta, "drop") if key == "maxDrop" else (delta, "rise")
     passed = at_most(worse, limit, scale=before)
@@ -137,7 +139,19 @@ def _diagnosis(gain: noise.Spread, n: int, margin: float, confidence: float) -> 
     return f"The evidence is inconclusive: {{}} About {about} with results like these would {outcome}."
 
 
+def _is_off_scale(name: str, value: float | None) -> bool:
+    """A share that is given out of 100 would clear every floor."""
+    return is_share(name) and (found := as_figure(value)) is not None and not at_most(found, 1)
+
+
+def _usable(name: str, value: float | None) -> float | None:
+    return None if _is_off_scale(name, value) else as_figure(value)
+
+
 def _no_figure(name: str, metric: Metric, evidence: Evidence) -> str:
+    for whose, value in (("run", metric.candidate), ("baseline", metric.baseline)):
+        if value and _is_off_scale(name, value):
+            return f"The {whose}'s {name} is {figure(value)}, but it must be a share from 0 to 1."
     if metric is not _ABSENT:
         return f"The run has no usable figure for {name}: it is missing, or not a finite number."
     own = sorted(evidence.metrics)
@@ -146,7 +160,7 @@ def _no_figure(name: str, metric: Metric, evidence: Evidence) -> str:
 
 
 def _no_change(name: str, metric: Metric, evidence: Evidence) -> str:
-    if as_figure(metric.candidate) is None:
+    if _usable(name, metric.candidate) is None or _is_off_scale(name, metric.baseline):
         return _no_figure(name, metric, evidence)
     if evidence.baseline is None:
         supply = (

@@ -128,9 +128,11 @@ def summarize(
             errored |= (unscored & candidate.weights.keys()) - candidate.skipped
     missing = before.weights.keys() - before.skipped - candidate.weights.keys()
     skipped = candidate.skipped & scored_before
+    # Skipping a few tests is a choice. Skipping most is a run that did not happen.
     if 2 * len(skipped) > len(scored_before):
-        # Skipping a few tests is a choice. Skipping most is a run that did not happen.
         missing, skipped = missing | skipped, set()
+    elif baseline is None and 2 * len(candidate.skipped) > len(candidate.weights):
+        missing = candidate.skipped
     errors = max(len(errored) + len(missing), facts.errors or 0)
     status = facts.status
     if status == "completed" and (errors or not candidate.scores):

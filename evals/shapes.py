@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from livegate.core.evidence import as_figure
+
 
 def members(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
@@ -10,6 +12,14 @@ def members(value: object) -> dict[str, Any]:
 
 def elements(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def figure(value: object) -> float | None:
+    """A finite number, also one that was written as text."""
+    try:
+        return as_figure(float(value) if isinstance(value, str) else value)
+    except ValueError:
+        return None
 
 
 def moment(value: Any, *, plus_seconds: float = 0) -> datetime | None:

@@ -54,19 +54,15 @@ def proven_mark(column: Iterable[str]) -> Mark | None:
     return None
 
 
-def number(cell: str, mark: Mark | None) -> float | None:
-    """A cell's number, if it has one. `mark` settles `1,234`; without it, that raises `ValueError`."""
+def number(cell: str, mark: Mark) -> float | None:
+    """A cell's number, if it has one. `mark` settles `1,234`."""
     if mark != "," and _PLAIN.fullmatch(cell):
         return float(cell)
     bare = _bare(cell)
-    other: Mark = "." if mark == "," else ","
-    if _NUMBER[mark or "."].fullmatch(bare):
-        if mark is None and "," in bare and _NUMBER[","].fullmatch(bare):
-            raise ValueError(cell)
-    elif _NUMBER[other].fullmatch(bare):
-        mark = other
-    else:
-        return None
+    if not _NUMBER[mark].fullmatch(bare):
+        mark = "." if mark == "," else ","
+        if not _NUMBER[mark].fullmatch(bare):
+            return None
     plain = bare.replace(".", "").replace(",", ".") if mark == "," else bare.replace(",", "")
     return as_figure(float(plain[:-1]) / 100 if plain.endswith("%") else float(plain))
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -31,17 +31,18 @@ class Grid:
     rows: list[list[str]]
     """Each as wide as the header."""
     lines: list[int]
-    unit: str = "line"
+    separator: str | None = None
+    """`None` for JSON rows."""
 
     def column(self, index: int) -> list[str]:
         return [row[index] for row in self.rows]
 
     def place(self, row: int) -> str:
-        return f"{self.unit} {self.lines[row]}"
+        return f"{'line' if self.separator else 'row'} {self.lines[row]}"
 
     def only(self, keep: list[bool]) -> "Grid":
         kept = [index for index, wanted in enumerate(keep) if wanted]
-        return Grid(self.header, [self.rows[i] for i in kept], [self.lines[i] for i in kept], self.unit)
+        return replace(self, rows=[self.rows[i] for i in kept], lines=[self.lines[i] for i in kept])
 
 
 def parse_grid(text: str) -> Grid | None:
@@ -56,7 +57,7 @@ def parse_grid(text: str) -> Grid | None:
     width = len(header)
     if width > MOST_COLUMNS:
         raise unreadable(f"it has more than {MOST_COLUMNS:,} columns")
-    grid, folded = Grid(header, [], []), [name.casefold() for name in header]
+    grid, folded = Grid(header, [], [], separator), [name.casefold() for name in header]
     block, after_gap = 0, False  # `block` is where the rows below the last empty one start.
     for line, row in rows:
         if not any(row):
@@ -88,9 +89,7 @@ def grid_of(records: list[dict[str, Any]]) -> Grid:
     _check_size(len(flat), len(header))
     if len(spelled) > len(header):
         flat = [{spelled[key]: cell for key, cell in row.items()} for row in flat]
-    grid = Grid(
-        header, [[row.get(key, "") for key in header] for row in flat], [*range(1, len(flat) + 1)], "row"
-    )
+    grid = Grid(header, [[row.get(key, "") for key in header] for row in flat], [*range(1, len(flat) + 1)])
     return grid.only([any(row) for row in grid.rows])
 
 

@@ -9,11 +9,13 @@ def _words(*lines: str) -> set[str]:
     return set(" ".join(lines).split())
 
 
+# These may name a case, or only its topic.
+LOOSE_IDS = _words("test sample example scenario name key")
 INPUTS = _words("question input prompt query description task")
 ID_TIERS = (
     *ID_NAMES,
     _words("case testcase casename testname"),
-    _words("test sample example scenario name key"),
+    LOOSE_IDS,
     INPUTS,
 )
 VERSIONS = _words("version agentversion promptversion variant model provider agent experiment arm")

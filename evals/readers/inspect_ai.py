@@ -1,14 +1,13 @@
 """Inspect AI's logs, as `.eval` archives or `.json`. Each scorer is a metric; there is no pass flag."""
 
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 from livegate.core.evidence import as_count, as_figure
 from livegate.core.results import Attempt
 from livegate.evals.readers.content import Content
 from livegate.evals.readers.reading import Ending, Picks, Reading, case_id, digest, find, id_text, unreadable
-from livegate.evals.shapes import elements, members, moment
+from livegate.evals.shapes import elements, figure, members, moment
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -106,9 +105,7 @@ def _values(scorer: str, value: object, suffix: str = "") -> _Scores:
 
 def _number(value: object) -> float | None:
     if isinstance(value, str):
-        with suppress(ValueError):
-            return as_figure(float(value))
-        return _GRADES.get(value, _WORDS.get(value.lower()))
+        return _GRADES.get(value, _WORDS.get(value.lower(), figure(value)))
     return float(value) if isinstance(value, bool) else as_figure(value)
 
 

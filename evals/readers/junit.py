@@ -3,16 +3,15 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from livegate.core import limits
-from livegate.core.evidence import PASS_RATE, as_figure, metric_key
+from livegate.core.evidence import PASS_RATE, metric_key
 from livegate.core.results import Attempt
 from livegate.evals.readers import cells
 from livegate.evals.readers.content import Content
-from livegate.evals.readers.reading import ID_NAMES, Picks, Reading, case_id, find, unreadable, word
-from livegate.evals.shapes import moment
+from livegate.evals.readers.reading import ID_NAMES, Ending, Picks, Reading, case_id, find, unreadable, word
+from livegate.evals.shapes import figure, moment
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -22,6 +21,7 @@ _OUTCOMES = ("passed", "skipped", "error", "failure")
 _ID_PROPERTIES = set().union(*ID_NAMES)
 _NUMBERED = re.compile(r"(.*\[(?:.*-)?[A-Za-z_]+)(0|[1-9]\d{0,8})((?:-.*)?\])")
 _PROMPTFOO = re.compile(r"\[.*\] prompt \d+::test \d+")
+_PYTEST_CRASH = "pytest::internal"
 _MOST_ELEMENTS = 3_000_000
 
 
@@ -35,12 +35,15 @@ def read(content: Content, picks: Picks) -> Reading | None:
     if not content.is_xml:
         return None
     tests: dict[str, _Test] = {}
-    ends, interrupted = [], False
+    status: Ending = "completed"
+    ends = []
     for tag, element in _elements(content.text):
         if tag == "testsuite":
-            ends.append(moment(element.get("timestamp"), plus_seconds=_seconds(element) or 0))
+            ends.append(moment(element.get("timestamp"), plus_seconds=figure(element.get("time")) or 0))
+            if any(_tag(child) in ("error", "failure") for child in element):
+                status = "failed"
         elif not element.get("name"):
-            interrupted = True  # pytest leaves a nameless test where it was stopped.
+            status = "cancelled"  # pytest leaves a nameless test where it was stopped.
         else:
             name = "::".join(filter(None, (element.get("classname"), element.get("name"))))
             tests[name] = max(_test(element), tests.get(name) or _test(element), key=_severity)
@@ -55,7 +58,7 @@ def read(content: Content, picks: Picks) -> Reading | None:
         _ids(tests, picks),
         no_ids="pytest numbered its parameters by position, as in test[case0]. Give them ids, "
         "record a case_id property, or trust these names with --id-column name",
-        status="cancelled" if interrupted else "completed",
+        status="failed" if _PYTEST_CRASH in tests else status,
         finished_at=max(filter(None, ends), default=None),
     )
 
@@ -94,17 +97,11 @@ def _test(element: "Element") -> _Test:
         if _tag(child) == "property" and (name := child.get("name", "")).strip()
     }
     outcome = next((outcome for outcome in reversed(_OUTCOMES) if outcome in found), "passed")
-    return _Test(outcome, properties, _seconds(element))
+    return _Test(outcome, properties, figure(element.get("time")))
 
 
 def _severity(test: _Test) -> int:
     return _OUTCOMES.index(test.outcome)
-
-
-def _seconds(element: "Element") -> float | None:
-    with suppress(ValueError):
-        return as_figure(float(element.get("time", "")))
-    return None
 
 
 def _attempt(test: _Test) -> Attempt:

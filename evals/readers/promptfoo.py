@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from livegate.core.evidence import PASS_RATE, as_count, as_figure, metric_key
+from livegate.core.evidence import PASS_RATE, as_count, metric_key
 from livegate.core.results import MOST_WEIGHT, Attempt
 from livegate.evals.readers import cells
 from livegate.evals.readers.content import Content
@@ -25,7 +25,7 @@ from livegate.evals.readers.reading import (
     unreadable,
     word,
 )
-from livegate.evals.shapes import elements, members, moment
+from livegate.evals.shapes import elements, figure, members, moment
 
 _ERRORED = 2  # Of `failureReason`. The `error` field is set on plain failures too.
 _OWN_SCORES = ("score", "cost", "latencyMs")
@@ -55,27 +55,32 @@ def read(content: Content, picks: Picks) -> Reading | None:
 
 def _from_output(output: dict[str, Any], rows: list[dict[str, Any]], picks: Picks) -> Reading:
     stats = members(output["stats"])
-    counted = sum(as_count(stats.get(key)) or 0 for key in ("successes", "failures", "errors"))
+    counted = sum(as_count(figure(stats.get(key))) or 0 for key in ("successes", "failures", "errors"))
     if len(rows) < counted:
         raise unreadable(f"its totals count {counted:,} results, but it holds only {len(rows):,}")
     # The timestamp is when the run started.
-    seconds = (as_figure(stats.get("durationMs")) or 0) / 1000
+    seconds = (figure(stats.get("durationMs")) or 0) / 1000
     return replace(_from_rows(rows, picks), finished_at=moment(output["timestamp"], plus_seconds=seconds))
 
 
 def _from_rows(rows: list[dict[str, Any]], picks: Picks) -> Reading:
     if not rows:
         raise unreadable("it has no rows of results")
-    columns: dict[int | None, tuple[str, str]] = {}
-    for row in rows:
+    columns: dict[int, tuple[str, str]] = {}
+    seen: dict[tuple[int, str], tuple[str, str]] = {}
+    indexes = [as_count(figure(row.get("promptIdx"))) or 0 for row in rows]
+    for index, row in zip(indexes, rows, strict=True):
         provider = members(row.get("provider"))
         names = (
             id_text(provider.get("label") or provider.get("id")),
             id_text(members(row.get("prompt")).get("label")),
         )
-        columns.setdefault(as_count(row.get("promptIdx")), names)
-    chosen = _pick_column({index or 0: names for index, names in columns.items()}, picks)
-    own = [row for row in rows if (as_count(row.get("promptIdx")) or 0) == chosen]
+        columns.setdefault(index, names)
+        # Each run numbers its versions from 0, so two runs' rows would be averaged as repeats.
+        if seen.setdefault((index, id_text(row.get("testIdx"))), names) != names:
+            raise unreadable("it holds more than one run of promptfoo. Give each run a file of its own")
+    chosen = _pick_column(columns, picks)
+    own = [row for index, row in zip(indexes, rows, strict=True) if index == chosen]
     tests = [_test(row) for row in own]
     attempts = [
         _attempt(row)._replace(score_weights=each) for row, each in zip(own, _weights(own), strict=True)
@@ -109,11 +114,11 @@ def _pick_column(columns: dict[int, tuple[str, str]], picks: Picks) -> int:
 
 
 def _attempt(row: dict[str, Any]) -> Attempt:
-    success, reason = row.get("success"), row.get("failureReason")
+    success, reason = row.get("success"), figure(row.get("failureReason"))
     never_graded = reason is None and row.get("error") and not row.get("gradingResult")
     if reason == _ERRORED or never_graded or not isinstance(success, bool):
         return Attempt({}, errored=True)
-    own = {name: score for name in _OWN_SCORES if (score := as_figure(row.get(name))) is not None}
+    own = {name: score for name in _OWN_SCORES if (score := figure(row.get(name))) is not None}
     return Attempt({PASS_RATE: float(success), **own, **_named(members(row.get("namedScores")))})
 
 
@@ -121,7 +126,7 @@ def _named(scores: dict[str, Any]) -> dict[str, float]:
     return {
         case_id(f"named.{name}" if metric_key(name) in _TAKEN or not name.strip() else name): score
         for name, value in scores.items()
-        if (score := as_figure(value)) is not None
+        if (score := figure(value)) is not None
     }
 
 

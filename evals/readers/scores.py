@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from livegate.core.errors import LivegateError
 from livegate.core.evidence import PASS_RATE, lower_is_better
 from livegate.evals.readers import cells, headers
 from livegate.evals.readers.grid import Grid
 from livegate.evals.readers.reading import Picks, case_id, listed, several_versions, unreadable, word
 
-_UNIT = re.compile(r"(?<=\d) ?[^\W\d]{1,8}$")
+_UNIT = re.compile(r"(?<=\d) ?([mµu]?s|secs?|seconds?|mins?|minutes?|tokens?|usd|eur|gbp)$", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -23,6 +25,9 @@ class Scores:
     skips: set[str] = field(default_factory=set)
     says_pass: bool = False
     """Its cells spell out "pass" or "fail"."""
+
+    def of(self, grid: Grid) -> list[float | None]:
+        return [self.values.get(row[self.index]) for row in grid.rows]
 
 
 def score_columns(grid: Grid, names: dict[str, int], picks: Picks) -> list[Scores]:
@@ -63,24 +68,24 @@ def read_column(grid: Grid, name: str, index: int, mark: cells.Mark | None, *, i
     """The column's scores, or `None` if it is text. A stray word among scores is an error, never a gap."""
     texts = grid.column(index)
     uses = Counter(texts)
-    # A cost may be typed with its unit, as in "120 ms", if the unit is the same throughout.
-    units = (
-        {end[0].strip() for cell in uses if (end := _UNIT.search(cell))} if lower_is_better(name) else set()
-    )
-    unit = units.pop() if len(units) == 1 else ""
+
+    def refusal(cell: str, problem: str) -> LivegateError:
+        return unreadable(f"{grid.place(texts.index(cell))}: {cell[:60]!r} under {name!r} {problem}")
+
+    unit = _unit(name, uses) if lower_is_better(name) else ""
     mark = cells.proven_mark(cell.removesuffix(unit) for cell in uses) or mark
+    # A sheet that is saved with semicolons may write 1,200 tokens as 1.200.
+    doubtful = "" if mark else ",." if grid.separator == ";" and lower_is_better(name) else ","
     column, strays = Scores(metric_name(name), index), []
     for cell in uses:
-        folded = cell.casefold()
-        try:
-            value = (
-                cells.FLAGS[folded] if folded in cells.FLAGS else cells.number(cell.removesuffix(unit), mark)
+        folded, bare = cell.casefold(), cell.removesuffix(unit)
+        if doubtful and any(sign in bare for sign in doubtful) and len(cells.marks(bare)) == 2:
+            raise refusal(
+                cell,
+                "has a mark that could be for decimals or thousands. Save it as comma-separated CSV, "
+                "with decimal points and no thousands separator",
             )
-        except ValueError:
-            raise unreadable(
-                f"{grid.place(texts.index(cell))}: the comma in {cell!r} under {name!r} could mark decimals "
-                "or thousands. Save numbers with a decimal point and no thousands separator"
-            ) from None
+        value = cells.FLAGS[folded] if folded in cells.FLAGS else cells.number(bare, mark or ".")
         if value is not None:
             column.values[cell] = value
             column.says_pass |= folded in cells.VERDICTS
@@ -95,13 +100,27 @@ def read_column(grid: Grid, name: str, index: int, mark: cells.Mark | None, *, i
         failed = {cell for cell, value in column.values.items() if not value}
         return Scores(column.name, index, errors=column.errors | failed, skips=column.skips)
     if not strays:
+        if any(cell.endswith("%") for cell in column.values):
+            for cell in (cell for cell, value in column.values.items() if value > 1 and cell[-1] != "%"):
+                raise refusal(cell, "has no % sign, and others there do. Write them all one way")
         return column if column.values or insist or word(name) in headers.SCORES else None
     if insist or sum(uses[cell] for cell in column.values) >= sum(uses[cell] for cell in strays):
-        raise unreadable(
-            f"{grid.place(texts.index(strays[0]))}: {strays[0][:60]!r} under {name!r} is neither a number "
-            "nor pass or fail. Correct it, or name the columns to read with --score-column"
+        raise refusal(
+            strays[0],
+            "is neither a number nor pass or fail. "
+            "Correct it, or name the columns to read with --score-column",
         )
     return None
+
+
+def _unit(name: str, texts: Collection[str]) -> str:
+    """The one unit that a cost's cells end in. Beside bare numbers, it must be the one in the header."""
+    units = {end[1] for cell in texts if (end := _UNIT.search(cell))}
+    if len(units) != 1:
+        return ""
+    unit = units.pop()
+    in_header = unit.casefold() in map(str.casefold, re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+", name))
+    return unit if in_header or not any(map(cells.marks, texts)) else ""
 
 
 def metric_name(header: str) -> str:

@@ -31,6 +31,8 @@ from livegate.evals.readers.scores import (
     score_columns,
 )
 
+_TOTAL = re.compile(r"\b(?:(?:sub)?tota+l[es]?|sum|summe|gesamt\w*)\b", re.IGNORECASE)
+
 
 def read(content: Content, picks: Picks) -> Reading | None:
     grid = content.grid if content.records is None else grid_of(_rows_of(content))
@@ -51,6 +53,8 @@ def read(content: Content, picks: Picks) -> Reading | None:
     for name, uses in Counter(column.name.casefold() for column in columns).items():
         if uses > 1:
             raise unreadable(f"two columns give the score {name!r}; rename one, or pick with --score-column")
+    if id_index is not None:
+        _refuse_totals(grid, id_index, columns)
     attempts = _attempts(grid, columns, weights, errored)
     kinds = [index for name, index in names.items() if word(name) in headers.METRICS]
     if kinds and len(columns) == 1:
@@ -83,7 +87,7 @@ def _column_names(grid: Grid) -> dict[str, int]:
     ]
     known = any(word(name) in tier for name in grid.header for tier in headers.ID_TIERS)
     if (
-        grid.unit == "line"
+        grid.separator
         and not known
         and any(map(cells.is_value, grid.header))
         and (values or len(grid.header) < 3)
@@ -106,6 +110,8 @@ def _id_column(grid: Grid, names: dict[str, int]) -> str | None:
     if found := next(filter(None, tiers), None):
         if len(found) > 1:
             found = [name for name in found if _is_unique(grid.column(names[name]))] or found
+        if word(found[0]) in headers.LOOSE_IDS and not _is_unique(grid.column(names[found[0]])):
+            found += [name for name in tiers[-1] if _is_unique(grid.column(names[name]))]
     else:
         found = [
             name
@@ -147,6 +153,18 @@ def _ids(grid: Grid, index: int) -> list[str]:
             f"{grid.place(column.index(''))} has results but no case id in {grid.header[index]!r}"
         )
     return [case_id(cells.unguarded(cell) if cell[0] in "='" else cell) for cell in column]
+
+
+def _refuse_totals(grid: Grid, id_index: int, columns: list[Scores]) -> None:
+    """A sum that was read as a case would lift the mean of them all."""
+    named = {n for n, id_ in enumerate(grid.column(id_index)) if id_.count(" ") < 3 and _TOTAL.search(id_)}
+    for column in columns if named else ():
+        values = column.of(grid)
+        rest = [value for n, value in enumerate(values) if value is not None and n not in named]
+        for n in sorted(named) if rest and not lower_is_better(column.name) else ():
+            if (value := values[n] or 0) > 1 and value >= 2 * max(rest):
+                label = grid.rows[n][id_index][:60]
+                raise unreadable(f"{grid.place(n)}: {label!r} looks like a total. Remove it, or rename it")
 
 
 def _rows_of_version(
@@ -200,7 +218,7 @@ def _weights(grid: Grid, names: dict[str, int]) -> list[float | None]:
         if column and not all(0 <= weight <= MOST_WEIGHT for weight in column.values.values()):
             raise unreadable(f"the column {name!r} has a negative weight, or one above {MOST_WEIGHT:g}")
         if column:
-            return [column.values.get(cell) for cell in grid.column(index)]
+            return column.of(grid)
     return [None] * len(grid.rows)
 
 
@@ -217,7 +235,8 @@ def _is_no(cell: str) -> bool:
 def _attempts(
     grid: Grid, columns: list[Scores], weights: list[float | None], errored: list[bool]
 ) -> list[Attempt]:
-    has_flag = any(column.name == PASS_RATE for column in columns)
+    # Other columns may apply to only some cases. A blank in this one is a case with no result.
+    result = next((name for name in (PASS_RATE, "score") if any(c.name == name for c in columns)), None)
     marked = [column for column in columns if column.errors or column.skips]
     attempts = []
     for row, weight, failed in zip(grid.rows, weights, errored, strict=True):
@@ -227,5 +246,5 @@ def _attempts(
         elif marked and PASS_RATE not in scores and any(row[c.index] in c.skips for c in marked):
             attempts.append(Attempt({}, skipped=True, weight=weight))
         else:
-            attempts.append(Attempt(scores, has_flag and PASS_RATE not in scores, False, weight))
+            attempts.append(Attempt(scores, result is not None and result not in scores, False, weight))
     return attempts
