@@ -114,6 +114,15 @@ def fan_out(system: System) -> bool:
     return left
 
 
+def refilter(work: Work, key: int, **columns: Any) -> None:
+    """Changes which events a locked listener gets. Those so far are still chosen by its old filter."""
+    listener = work.tx.one(listeners, key=key)
+    last = events.last_number(work.tx, listener.tenant_id)
+    while _fan_out(work, listener, last) < last:
+        listener = work.tx.one(listeners, key=key)
+    work.tx.update(listeners, {"key": key}, **columns)
+
+
 def _fan_out(work: Work, listener: Row, last: int) -> int:
     through = max(listener.cursor, min(last, listener.cursor + FAN_OUT_BATCH))
     only = events.Filter(

@@ -66,11 +66,18 @@ class Poster:
         if parts.username is not None:
             login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
             sent["authorization"] = f"Basic {base64.b64encode(login).decode()}"
+        # In parts, because httpcore's own parser drops what follows a `;` in the path.
+        target = httpcore.URL(
+            scheme=parts.scheme,
+            host=parts.hostname or "",
+            port=parts.port,
+            target=(parts.path or "/") + (parts.query and f"?{parts.query}"),
+        )
         _deadline.set(time.monotonic() + seconds)
         limit = {"timeout": {"pool": seconds}}
         try:
             with self._pool.stream(
-                "POST", url, headers=[*sent.items()], content=body, extensions=limit
+                "POST", target, headers=[*sent.items()], content=body, extensions=limit
             ) as answer:
                 _drain(answer)
         except LivegateError as refusal:

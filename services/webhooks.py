@@ -1,17 +1,14 @@
-"""Webhook endpoints, their log of deliveries, and sending one, signed as Standard Webhooks says."""
+"""Webhook endpoints, and their log of deliveries."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from pydantic import AnyHttpUrl
 from sqlalchemy import select
-from standardwebhooks import Webhook
 
 from livegate.core.access import Principal
 from livegate.core.errors import LivegateError
-from livegate.core.retries import Outcome
 from livegate.services import delivering, finding, sealing, secrets
-from livegate.services.delivering import Attempt
 from livegate.services.system import System
 from livegate.services.work import Work, new_id
 from livegate.store import deliveries as queue
@@ -86,9 +83,9 @@ def update(work: Work, who: Principal, endpoint_id: str, patch: EndpointPatch) -
         changes |= _url_columns(work, endpoint_id, patch.url)
         delivering.retry_now(work, key)
     if patch.events:
-        work.tx.update(listeners, {"key": key}, events=patch.events)
+        delivering.refilter(work, key, events=patch.events)
     if patch.filter:
-        work.tx.update(listeners, {"key": key}, project_id=_project_id(work, who, patch.filter))
+        delivering.refilter(work, key, project_id=_project_id(work, who, patch.filter))
     work.tx.update(endpoints, {"id": endpoint_id}, updated_at=work.now, **changes)
     return _changed(work, who, endpoint_id, "updated")
 
@@ -148,43 +145,6 @@ def redeliver_failed(work: Work, who: Principal, endpoint_id: str) -> Redelivere
     count = work.tx.update(deliveries, {"number": failed[:REDELIVER_BATCH]}, **delivering.due_again(work))
     delivering.retry_now(work, key)
     return Redelivered(endpoint_id=endpoint_id, count=count, has_more=len(failed) > count)
-
-
-class Sender:
-    """Sends one endpoint's deliveries, from any number of threads."""
-
-    def __init__(self, system: System) -> None:
-        from livegate.services.outbound import Poster
-
-        self._system = system
-        self._poster = Poster(
-            allow_private=system.settings.allow_private_webhooks, connections=delivering.WIDTH["webhook"]
-        )
-
-    def send(self, attempt: Attempt) -> Outcome:
-        system, endpoint, event = self._system, attempt.target, attempt.event
-        try:
-            url = sealing.unseal(system, endpoint.id, endpoint.sealed_url)
-        except sealing.Unreadable as why:
-            return Outcome(error=f"The URL cannot be read. {why}", down=True)
-        salts = [endpoint.salt]
-        if endpoint.old_salt and system.clock() < endpoint.old_salt_until:
-            salts.append(endpoint.old_salt)
-        # The receiver compares this with its own clock, so it is the time of day, whatever ours is set to.
-        now, body = datetime.now(UTC), event.encode()
-        headers = {
-            "content-type": "application/json",
-            "user-agent": "Livegate",
-            "webhook-id": event.id,
-            "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": " ".join(
-                Webhook(secrets.webhook_secret(system, salt)).sign(event.id, now, body) for salt in salts
-            ),
-        }
-        return self._poster.post(url, headers, body, now=now, seconds=delivering.ATTEMPT_SECONDS)
-
-    def close(self) -> None:
-        self._poster.close()
 
 
 def _find(work: Work, who: Principal, endpoint_id: str) -> Row:

@@ -10,7 +10,7 @@ from typing import Protocol
 import structlog
 
 from livegate.core.retries import Outcome
-from livegate.services import delivering, reminders, webhooks
+from livegate.services import delivering, reminders, webhook_sender
 from livegate.services.delivering import Attempt, Kind, Result
 from livegate.services.slack import posting
 from livegate.services.system import System
@@ -34,7 +34,7 @@ class Sender(Protocol):
     def close(self) -> None: ...
 
 
-SENDERS: dict[Kind, Callable[[System], Sender]] = {"webhook": webhooks.Sender, "slack": posting.Sender}
+SENDERS: dict[Kind, Callable[[System], Sender]] = {"webhook": webhook_sender.Sender, "slack": posting.Sender}
 
 
 class Delivery:

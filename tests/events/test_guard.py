@@ -89,9 +89,9 @@ def test_a_name_that_turns_private_after_it_was_accepted_is_not_dialled(world, a
 
 def test_the_address_that_was_looked_up_is_dialled_under_its_name(names, receiver):
     names["hooks.test"] = ["127.0.0.1"]
-    assert post(f"http://me:p%40ss@hooks.test:{receiver.port}/a?b=c").error is None
+    assert post(f"http://me:p%40ss@hooks.test:{receiver.port}/a;key=k?b=c#d").error is None
     (got,) = receiver.posts
-    assert (got.path, got.headers["host"]) == ("/a?b=c", f"hooks.test:{receiver.port}")
+    assert (got.path, got.headers["host"]) == ("/a;key=k?b=c", f"hooks.test:{receiver.port}")
     assert got.headers["authorization"] == "Basic bWU6cEBzcw=="
     assert post("http://unknown.test/secret").error == "Could not connect: unknown.test does not resolve."
 

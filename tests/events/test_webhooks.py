@@ -67,6 +67,20 @@ def test_an_endpoint_gets_only_later_events_of_its_types_and_project(api, receiv
     assert [event["type"] for event in receiver.events] == ["version.published", "org.created"]
 
 
+def test_a_new_filter_applies_only_to_later_events_however_late_the_worker_is(
+    api, receiver, deliver, monkeypatch
+):
+    monkeypatch.setattr(delivering, "FAN_OUT_BATCH", 2)
+    path, _ = listen(api, receiver.url)
+    api.org("before")
+    numbers = publish(api, 3)
+    api.call("PATCH", path, {"events": ["org.created"]})
+    api.org("after")
+    api.publish("2.0.0")
+    deliver()
+    assert receiver.numbers == numbers | {api.get("/v1/events", type="org.created")["data"][-1]["number"]}
+
+
 def test_a_receiver_that_was_down_for_two_days_gets_every_event(world, api, deliver):
     with Receiver() as receiver:
         path, _ = listen(api, receiver.url)
