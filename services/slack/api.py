@@ -13,6 +13,7 @@ from livegate.store.tx import Row
 
 BAD_TOKEN = ("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired")
 _PASSING = ("ratelimited", "service_unavailable", "request_timeout", "internal_error", "fatal_error")
+_NO_ANSWER = (OSError, HTTPException, UnicodeError)
 _ADVICE = {
     "channel_not_found": " Check the channel's id, and invite the app if the channel is private.",
     "not_in_channel": " Invite the app to the channel.",
@@ -46,7 +47,7 @@ def call(system: System, token: str, method: str, **arguments: Any) -> Any:
         return client.api_call(method, json=arguments).data
     except SlackApiError as error:
         answer = error.response
-    except (OSError, HTTPException) as error:
+    except _NO_ANSWER as error:
         raise Failed(Outcome(error=f"Slack did not answer ({type(error).__name__}).", down=True)) from None
     status = answer.status_code
     code = str(answer.get("error")) if status == 200 else f"HTTP {status}"
@@ -66,7 +67,7 @@ def respond(system: System, response_url: str, message: dict[str, Any]) -> None:
     client = WebhookClient(str(AnyHttpUrl(response_url)), delivering.ATTEMPT_SECONDS, retry_handlers=[])
     try:
         answer = client.send_dict({"response_type": "ephemeral", "replace_original": False, **message})
-    except (OSError, HTTPException) as error:
+    except _NO_ANSWER as error:
         raise Failed(Outcome(error=f"Slack did not answer ({type(error).__name__}).")) from None
     if answer.status_code != 200:
         raise Failed(

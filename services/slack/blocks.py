@@ -2,14 +2,14 @@
 
 import html
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from livegate.core import limits
 from livegate.core.checks import counted, figure
 from livegate.core.evidence import Evidence, Metric
 from livegate.core.promotions import Promotion, summary
+from livegate.services.names import Names
 from livegate.wire.approvals import ApprovalReply
 
 Block = dict[str, Any]
@@ -23,33 +23,43 @@ _LINES = 9
 _DECIDED = {"approve": "Approved", "reject": "Rejected", "withdraw": "Withdrawn", "escalate": "Escalated"}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Story:
-    """A request or a rollback, with its ids turned into names."""
+class Story(NamedTuple):
+    """A request or a rollback, and the names that its channel may see. Use it inside its transaction."""
 
     request: Promotion
-    where: str
-    requester: str
+    names: Names
+
+    @property
+    def where(self) -> str:
+        return self.names.phrase(self.request.scope)
+
+    @property
+    def requester(self) -> str:
+        return self.names.person(self.request.requested_by)
+
+    @property
+    def summary(self) -> str:
+        return self.names.in_text(summary(self.request))
 
 
-def approval_message(
-    story: Story, approval: ApprovalReply, changes: list[str], *, uploader: str | None, url: str | None
-) -> Block:
-    request, pending = story.request, approval.status == "pending"
+def approval_message(story: Story, approval: ApprovalReply, changes: list[str], url: str | None) -> Block:
+    (request, names), pending = story, approval.status == "pending"
     subject = f"{request.agent_id} {request.version}"
     title = f"Approve {subject}?" if pending else f"{approval.status.capitalize()}: {subject}"
-    behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
+    behalf = f", on behalf of {names.known_as(request.on_behalf_of)}" if request.on_behalf_of else ""
     replacing = f", in place of {request.measured_against}" if request.measured_against else ""
     asked = [f"For {story.where}{replacing}.", f"Asked by {story.requester}{behalf}."]
     if request.source and request.source.commit:
         asked.append(f"Commit {request.source.commit}")
+    # Only the first few fit, and the figures matter most.
+    checks = sorted(request.checks, key=lambda check: not check.name.startswith("metric."))
     blocks = [
         {"type": "header", "text": _plain(title, _HEADER_LENGTH)},
         _section("\n".join(asked)),
         *_part("Reason", request.reason),
         *_part("What changed", _list(changes)),
-        *_part("Evidence", _evidence(request.evidence, uploader)),
-        *_part("Checks", _list(f"✓ {check.message}" for check in request.checks)),
+        *_part("Evidence", _evidence(request.evidence, names)),
+        *_part("Checks", _list(f"✓ {names.in_text(check.message)}" for check in checks)),
         *_part("Decisions", _list(_decisions(approval))),
     ]
     buttons = [_button(OPEN, "Open in Livegate", url=url)] if url else []
@@ -65,7 +75,7 @@ def approval_message(
     elif approval.status == "escalated":
         blocks.append(_section("A new approval takes its place, a role higher."))
     else:
-        blocks.append(_section(summary(request)))
+        blocks.append(_section(story.summary))
     if buttons:
         blocks.append({"type": "actions", "elements": buttons})
     return _message(f"{title} For {story.where}." if pending else title, blocks)
@@ -77,9 +87,8 @@ def reminder(story: Story, approval: ApprovalReply) -> Block:
 
 
 def revert_message(story: Story) -> Block:
-    done = summary(story.request)
-    told = _section(f"{done}\nFor {story.where}, by {story.requester}.")
-    return _message(done, [told, *_part("Reason", story.request.reason)])
+    told = _section(f"{story.summary}\nFor {story.where}, by {story.requester}.")
+    return _message(story.summary, [told, *_part("Reason", story.request.reason)])
 
 
 def notice(text: str) -> Block:
@@ -112,13 +121,15 @@ def form_refusal(text: str) -> Block:
     return {"response_action": "errors", "errors": {REASON: _cut(text, _LINE_LENGTH)}}
 
 
-def _evidence(evidence: Evidence | None, uploader: str | None) -> str:
+def _evidence(evidence: Evidence | None, names: Names) -> str:
     if evidence is None:
         return "None: the policy asks only for approval."
     cases = f", {counted(evidence.cases, 'case')}" if evidence.cases is not None else ""
-    lines = [f"Run {evidence.source}:{evidence.run_id}{cases}."]
-    if uploader:
-        lines.append(f"Uploaded by {uploader}. The gate trusts the uploader's figures.")
+    lines = [names.in_text(f"Run {evidence.run_id} from {evidence.source}{cases}.")]
+    if evidence.uploaded_by:
+        lines.append(
+            f"Uploaded by {names.person(evidence.uploaded_by)}. The gate trusts the uploader's figures."
+        )
     return _list([*lines, *(_metric(name, metric) for name, metric in evidence.metrics.items())])
 
 

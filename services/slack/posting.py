@@ -1,31 +1,25 @@
 """Posts to Slack. An event only says which approval to look at: its message shows how it stands now."""
 
-from typing import NamedTuple
-
+from livegate.core.access import Actor, Principal
 from livegate.core.definitions import changed_fields
 from livegate.core.locks import pin_changes
 from livegate.core.promotions import Promotion
 from livegate.core.retries import Outcome
-from livegate.core.scopes import Scope, format_path
 from livegate.services import approvals
 from livegate.services.delivering import Attempt
+from livegate.services.names import Names
 from livegate.services.slack import api, blocks
 from livegate.services.slack.blocks import Block, Story
 from livegate.services.system import System
 from livegate.services.work import Work
 from livegate.store import promotions
-from livegate.store.tables import directory, registry, releases
+from livegate.store.tables import registry, releases
 from livegate.store.tables.delivery import slack_channels, slack_messages
 from livegate.store.tx import Row
 from livegate.wire.approvals import ApprovalReply
 from livegate.wire.events import Event
 
 _GONE = ("message_not_found", "cant_update_message", "edit_window_closed", "is_inactive")
-
-
-class _Seen(NamedTuple):
-    story: Story
-    channel: str | None
 
 
 class Sender:
@@ -48,14 +42,13 @@ class Sender:
     def _show_revert(self, workspace: Row, event: Event) -> None:
         with self._system.read() as work:
             story, channel = _look(work, workspace, event)
+            message = blocks.revert_message(story)
         if channel:
-            self._post(workspace, channel, blocks.revert_message(story))
+            self._post(workspace, channel, message)
 
     def _show_approval(self, workspace: Row, event: Event) -> None:
-        system, key = (
-            self._system,
-            {"tenant_id": workspace.tenant_id, "approval_id": event.data["approvalId"]},
-        )
+        system = self._system
+        key = {"tenant_id": workspace.tenant_id, "approval_id": event.data["approvalId"]}
         with system.read() as work:
             story, channel = _look(work, workspace, event)
             row = work.tx.one(releases.approvals, id=key["approval_id"])
@@ -96,26 +89,25 @@ class Sender:
         return True
 
 
-def _look(work: Work, workspace: Row, event: Event) -> _Seen:
+def _look(work: Work, workspace: Row, event: Event) -> tuple[Story, str | None]:
+    """What the event is about, and its channel. That is shown the names that a viewer of the scope sees."""
     request = promotions.get(work.tx, event.data["promotionId"])
     assert request is not None
-    story = Story(
-        request=request, where=_where(work, request.scope), requester=_name(work, request.requested_by.id)
+    audience = Principal(
+        tenant_id=workspace.tenant_id,
+        actor=Actor("service", "slack"),
+        name="Slack",
+        roles={event.project_id: "viewer"} if event.project_id else {},
+        org_ids=frozenset(filter(None, [request.scope.org_id])),
     )
     own = work.tx.first(slack_channels, tenant_id=workspace.tenant_id, project_id=event.project_id)
-    return _Seen(story, own.channel if own else workspace.channel)
+    return Story(request, Names(work, audience)), own.channel if own else workspace.channel
 
 
 def _approval_message(work: Work, story: Story, approval: ApprovalReply) -> Block:
-    evidence, base = story.request.evidence, work.system.settings.public_url
-    uploaded_by = evidence and evidence.uploaded_by
-    return blocks.approval_message(
-        story,
-        approval,
-        _changes(work, story.request),
-        uploader=_name(work, uploaded_by.partition(":")[2]) if uploaded_by else None,
-        url=f"{str(base).rstrip('/')}/console/approvals/{approval.id}" if base else None,
-    )
+    base = work.system.settings.public_url
+    url = f"{str(base).rstrip('/')}/console/approvals/{approval.id}" if base else None
+    return blocks.approval_message(story, approval, _changes(work, story.request), url)
 
 
 def _changes(work: Work, request: Promotion) -> list[str]:
@@ -125,18 +117,7 @@ def _changes(work: Work, request: Promotion) -> list[str]:
         work.tx.one(registry.versions, item_key=request.agent_key, version=version)
         for version in (request.measured_against, request.version)
     )
-    fields = [name for name in changed_fields(before.definition, after.definition) if name != "version"]
+    fields = changed_fields(before.definition, after.definition)
     lines = [f"Fields: {', '.join(fields)}"] if fields else []
     lines += map(str, pin_changes(before.pins, after.pins))
     return lines or ["Only the version number."]
-
-
-def _where(work: Work, scope: Scope) -> str:
-    if scope.project_id:
-        project = f"project {work.tx.one(directory.projects, id=scope.project_id).name}"
-        return f"{format_path(scope.path)} in {project}" if scope.path else project
-    return f"org {work.tx.one(directory.orgs, id=scope.org_id).name}" if scope.org_id else "the whole tenant"
-
-
-def _name(work: Work, principal_id: str) -> str:
-    return str(work.tx.one(directory.principals, id=principal_id).name)

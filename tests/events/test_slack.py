@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 
@@ -6,8 +7,9 @@ from pydantic import AnyHttpUrl
 
 from livegate.services import delivering, tenants
 from livegate.services.slack.api import is_slacks
+from tests.console import story
 from tests.events.peers import Receiver, buttons, texts, words
-from tests.support.api import AGENT, APPROVAL, floor, in_project
+from tests.support.api import AGENT, APPROVAL, floor, in_org, in_project
 from tests.support.docs import blocks, run_examples
 from tests.support.marks import only_on
 from tests.support.servers import wait_until
@@ -213,6 +215,35 @@ def test_the_message_is_updated_however_the_approval_closes(team, world, api, sl
     assert "is closed" in slack.told.pop()
 
 
+@only_on("sqlite")
+def test_a_message_names_its_own_project_and_no_other(team, api, slack):
+    org = api.org("retail")
+    shop, hidden = api.project("shop", org), api.project("hidden", org)
+    api.gated(floor(0.5, **APPROVAL), "1.1.0")
+    api.promote("1.0.0", in_project(shop))
+    api.promote(
+        "1.1.0", in_project(shop), evalRunId=story.upload(api, "1.1.0", project=shop, against="1.0.0")
+    )
+    api.promote("1.1.0", in_org(org), evalRunId=story.upload(api, "1.1.0", project=hidden, against="1.0.0"))
+    team.deliver()
+    api.change("unpin", in_project(shop))
+    team.deliver()
+    text = "\n".join(map(words, slack.messages.values()))
+    assert "Since it was asked, project shop was rolled back or unpinned" in text
+    assert not re.search("hidden|[0-9a-f]{8}-[0-9a-f]{4}-", text)
+
+
+@only_on("sqlite")
+def test_the_figures_that_the_gate_judged_are_not_crowded_out(team, api, slack):
+    limits = [{"name": f"score{n}", "minCandidate": 0.5} for n in range(5, 12)]
+    api.gated(APPROVAL | {"metrics": limits}, "1.1.0")
+    cases = [{"id": "a", "scores": {f"{kind}{n}": 0.75 for kind in ("other", "score") for n in range(12)}}]
+    run = api.post("/v1/eval-runs", {"agentId": AGENT, "candidate": {"version": "1.1.0", "cases": cases}})
+    api.promote("1.1.0", evalRunId=run["runId"])
+    team.deliver()
+    assert [each["name"] for each in limits if f"{each['name']} is 0.75" not in words(slack.last)] == []
+
+
 def test_the_reminder_goes_in_the_thread_once(team, world, slack):
     team.ask()
     for hours in (60, 1):
@@ -243,6 +274,19 @@ def test_slacks_rate_limit_is_waited_out(team, world, slack):
     world.advance(seconds=29)
     team.deliver()
     assert not slack.messages
+    world.advance(seconds=1)
+    team.deliver()
+    assert len(slack.messages) == 1
+
+
+@only_on("sqlite")
+@pytest.mark.parametrize("fault", [(502, {}, b"<h1>Bad gateway</h1>"), (503, {}, b""), (200, {}, b"\xff")])
+def test_an_answer_that_is_not_slacks_is_reported_and_loses_nothing(team, world, api, slack, fault):
+    answer, slack.answer = slack.answer, lambda _: fault
+    slack.connect(api, error="slack-unreachable")
+    team.ask()
+    assert "Slack" in api.get("/v1/slack")["deliveries"]["lastError"]
+    slack.answer = answer
     world.advance(seconds=1)
     team.deliver()
     assert len(slack.messages) == 1
