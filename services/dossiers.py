@@ -1,6 +1,6 @@
 """Everything that bears on one request, gathered for whoever follows it or must decide it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from livegate.core import approvals as rules
@@ -14,11 +14,11 @@ from livegate.core.policy_text import describe
 from livegate.core.promotions import Promotion
 from livegate.core.roles import ReviewerRole
 from livegate.core.state import ItemState
-from livegate.services import approvals, checks, overview, previews
+from livegate.services import approvals, overview, previews, reviewers
 from livegate.services import promotions as requests
 from livegate.services.work import Work
 from livegate.store import overview as store
-from livegate.store import principals, promotions
+from livegate.store import promotions
 from livegate.store.tables import releases
 from livegate.store.tables.registry import items, versions
 from livegate.wire.approvals import ApprovalReply
@@ -51,7 +51,7 @@ class Dossier:
     may: set[Decision]
     cannot_approve: str | None
     policy: list[str]
-    """The policy that it was asked under, in sentences."""
+    """The policy that it was asked under, in sentences, for its reviewers and whoever may read it."""
     difference: Difference | None
     turned_down: list[Promotion]
     """Newest first. There are more if it is longer than `ATTEMPTS_LISTED`."""
@@ -84,12 +84,13 @@ def gather(work: Work, who: Principal, request: Promotion, approval_id: str | No
     agent = overview.load(work, work.tx.one(items, key=request.agent_key), request.scope)
     row = work.tx.first(releases.approvals, id=approval_id) if approval_id else None
     approval = approvals.from_row(row) if row else None
+    stands = request.is_open and not request.has_lapsed(work.now)
+    panel = reviewers.active(work, who.tenant_id) if stands and approval else []
     reply, refusals = None, {}
     if approval and rules.can_read(who, approval):
         (reply,) = approvals.replies(work, [approval])
-        refusals = _refusals(who, approval, request, reply)
-    stands = request.is_open and not request.has_lapsed(work.now)
-    may = {decision for decision, refusal in refusals.items() if stands and refusal is None}
+        refusals = _refusals(who, approval, request, reply, panel) if stands else {}
+    may = {decision for decision, refusal in refusals.items() if refusal is None}
     if stands and who.may_change(agent, request.scope):
         may.add("withdraw")
     sees, asks = who.sees(agent, request.scope), request.action == "promote"
@@ -102,13 +103,13 @@ def gather(work: Work, who: Principal, request: Promotion, approval_id: str | No
         role=approval.required_role if approval else None,
         may=may,
         cannot_approve=refusal.code if refusal else None,
-        policy=_sentences(work, request),
+        policy=_sentences(work, who, request, reviews=reply is not None),
         difference=difference(work, who, agent, replaced(agent, request), request.to_version),
         turned_down=[
             each for each in reversed(promotions.by_number(work.tx, earlier)) if who.sees(agent, each.scope)
         ],
         reach=previews.reach(work, who, agent, request.scope, request.version) if stands and sees else None,
-        shortage=_shortage(work, request, approval.required_role) if stands and approval else None,
+        shortage=_shortage(approval, request, panel) if stands and approval else None,
     )
 
 
@@ -132,9 +133,14 @@ def difference(
 
 
 def _refusals(
-    who: Principal, approval: Approval, request: Promotion, reply: ApprovalReply
+    who: Principal, approval: Approval, request: Promotion, reply: ApprovalReply, panel: list[Principal]
 ) -> dict[Decision, LivegateError | None]:
     voters = [each.decided_by.removeprefix("user:") for each in reply.decisions if each.decision == "approve"]
+    # Votes that count again, as when a voter has their role back, land only if someone repeats theirs.
+    if rules.has_quorum(
+        request, rules.counted(approval, request, (p for p in panel if p.actor.id in voters))
+    ):
+        voters = []
 
     def refusal(decision: Decision) -> LivegateError | None:
         try:
@@ -149,16 +155,19 @@ def _refusals(
     return {decision: refusal(decision) for decision in offered}
 
 
-def _sentences(work: Work, request: Promotion) -> list[str]:
+def _sentences(work: Work, who: Principal, request: Promotion, *, reviews: bool) -> list[str]:
     if request.policy is None or request.action != "promote":
         return []
-    key = work.tx.one(items, tenant_id=request.tenant_id, kind="policy", id=request.policy.id).key
-    row = work.tx.one(versions, item_key=key, version=request.policy.version)
+    policy = work.tx.one(items, tenant_id=request.tenant_id, kind="policy", id=request.policy.id)
+    if not (reviews or who.reads_within(policy.home)):
+        return []
+    row = work.tx.one(versions, item_key=policy.key, version=request.policy.version)
     return describe(parse_spec(row.definition["spec"]))
 
 
-def _shortage(work: Work, request: Promotion, role: ReviewerRole) -> str | None:
+def _shortage(approval: Approval, request: Promotion, panel: list[Principal]) -> str | None:
     assert request.approval_rule is not None
-    asker = principals.load(work.tx, [request.requested_by.id])[request.requested_by.id]
-    rule = replace(request.approval_rule, role=role)
-    return checks.approver_shortage(work, asker, request.scope, rule, request.on_behalf_of)
+    role = approval.required_role
+    in_role = [each for each in panel if rules.can_review(each, role, approval.project_id)]
+    able = len(rules.counted(approval, request, in_role))
+    return rules.shortage(request.approval_rule.count, role, able, asker_is_reviewer=able < len(in_role))

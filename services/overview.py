@@ -33,13 +33,11 @@ _INBOX_PAGES = 4
 class LiveScope(NamedTuple):
     scope: Scope
     version: str
-    gated: bool
 
 
 @dataclass(slots=True)
 class AgentSummary:
-    id: str
-    latest: str
+    state: ItemState
     widest: list[LiveScope] = field(default_factory=list)
     scopes: int = 0
     open_requests: int = 0
@@ -63,18 +61,18 @@ class Tree(NamedTuple):
 
 def agents(work: Work, who: Principal, paging: Paging, text: str) -> tuple[list[AgentSummary], str | None]:
     c, readable = items.c, who.readable_projects
-    query = select(c.key, c.id, c.head, c.home).where(
+    query = select(items).where(
         c.tenant_id == who.tenant_id, c.kind == "agent", ~c.retired, registry.in_projects(readable)
     )
     if text:
         query = query.where(c.id.icontains(text, autoescape=True))
     rows, cursor = work.tx.page(query, paging, c.id)
-    found = {row.key: AgentSummary(row.id, row.head) for row in rows}
-    whole = _seen_whole(who, (ItemState(key=row.key, id=row.id, home=row.home) for row in rows))
+    loaded = state.load_at(work.tx, rows)
+    found = {key: AgentSummary(agent) for key, agent in loaded.items()}
+    whole = _seen_whole(who, loaded.values())
     visible = overview.seen(slots.c.item_key, slots.c.project_id, readable, whole)
-    gates = overview.gates(work.tx, found)
     for key, scope, version in overview.widest(work.tx, found, visible, each=SCOPES_SUMMED_UP):
-        found[key].widest.append(LiveScope(scope, version, (key, scope) in gates))
+        found[key].widest.append(LiveScope(scope, version))
     for key, _, count in overview.live_counts(work.tx, found, visible):
         found[key].scopes += count
     visible = overview.seen(promotions.c.agent_key, promotions.c.project_id, readable, whole)
@@ -104,13 +102,21 @@ def agent_at(work: Work, who: Principal, agent_id: str, *scopes: Scope) -> ItemS
     return agent
 
 
+def reads(work: Work, who: Principal, agent_id: str) -> bool:
+    return who.reads(load(work, _row(work, who, agent_id)))
+
+
 def load(work: Work, row: Row, *scopes: Scope) -> ItemState:
     return state.load_one(work.tx, row, [row.home, *scopes])
 
 
-def usual_project(work: Work, who: Principal, agent: ItemState) -> Scope:
+def usual_project_id(who: Principal, agent: ItemState) -> str:
     """The agent's home, or else the first project that it was shipped to and that the caller can read."""
-    return finding.project(work, who, next(filter(who.role_in, agent.project_ids)))
+    return next(filter(who.role_in, agent.project_ids))
+
+
+def usual_project(work: Work, who: Principal, agent: ItemState) -> Scope:
+    return finding.project(work, who, usual_project_id(who, agent))
 
 
 def tree(

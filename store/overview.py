@@ -67,11 +67,6 @@ def history(tx: Tx, key: int, visible: Condition, paging: Paging, *, only_open: 
     return tx.page(select(number), paging, number, descending=True)
 
 
-def gates(tx: Tx, keys: Collection[int]) -> set[tuple[int, Scope]]:
-    query = select(items.c.agent_key, items.c.home).where(one_of(items.c.agent_key, keys), ~items.c.retired)
-    return {(key, scope) for key, scope in tx.rows(query)}
-
-
 def live_scopes(
     tx: Tx, key: int, visible: Condition, paging: Paging, *, first: str | None, matching: Condition
 ) -> Rows:

@@ -109,6 +109,17 @@ def test_a_release_is_asked_for_approved_by_a_second_person_and_rolled_back(serv
     assert served.live() == "1.1.0"
 
 
+def test_long_names_and_versions_fit_a_phone(served, tab):
+    agent, version = "a" * 200, "1.0.0-" + "b" * 80
+    served.publish(version, agent=agent)
+    request = served.promote(version, agent=agent)
+    page = tab(served, "/console", viewport={"width": 360, "height": 700})
+    for path in ("", *(f"/agents/{agent}{end}" for end in ("", "/versions", f"/requests/{request['id']}"))):
+        page.goto(f"/console{path}")
+        expect(page.get_by_text(version).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
 def test_an_admin_adds_a_policy_and_then_a_version_of_it(served, tab):
     served.publish("1.0.0")
     served.promote("1.0.0")

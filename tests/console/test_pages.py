@@ -14,6 +14,7 @@ from livegate.wire.promotions import PromotionReply
 from tests.support.api import AGENT, APPROVAL, TENANT, floor, in_project
 from tests.support.docs import ROOT
 from tests.support.marks import only_on
+from tests.support.packs import deploy, pack
 
 PAGE = f"/agents/{AGENT}"
 sqlite = only_on("sqlite")
@@ -62,6 +63,22 @@ def test_the_pages_say_what_is_live_and_what_a_reviewer_needs(api, told, visit):
 
 
 @sqlite
+def test_latest_is_the_one_that_runs_get_and_not_the_highest_number(api, visit):
+    prod = api.project("prod")
+    api.call("PUT", "/v1/environment-orders/tenant", {"projectIds": [api.default_project, prod]})
+    deploy(api, pack(agent="2.0.0", model="large"))
+    older = deploy(api, pack())["deployment"]
+    assert api.live() == "1.0.0"
+    assert "Follows Latest1.0.0" in visit().open("").text
+    api.post(f"/v1/deployments/{older['id']}/promotions", {"toProjectId": prod})
+    deploy(api, pack(agent="3.0.0", model="small"))
+    assert "Latest in Default3.0.0" in visit().open("").text
+    local = visit(api.person(roles={prod: "viewer"}))
+    assert "Latest in prod1.0.0" in local.open("").text
+    assert "1.0.0 Latest" in local.open(f"{PAGE}/versions").text
+
+
+@sqlite
 def test_a_chart_puts_the_figure_its_interval_and_its_limit_in_their_true_order(told):
     def drawn(request):
         reply = PromotionReply.model_validate(request)
@@ -104,6 +121,37 @@ def test_a_closed_approval_says_how_it_ended(api, world, visit):
     assert ("Nobody approved it in time" in late.text, late.form) == (True, None)
     reviewer.forge(approval_of(request), 409, decision="approve")
     assert (api.status(request), api.live()) == ("expired", "1.0.0")
+
+
+@sqlite
+def test_a_withdrawal_keeps_its_comment(api, told, visit):
+    asker = visit(told.asker)
+    form = asker.open(approval_of(told.waiting)).form
+    assert "took it back. Wrong build" in asker.send(form, decision="withdraw", reason="Wrong build").text
+
+
+@sqlite
+def test_someone_who_joined_a_request_is_not_counted_on_to_approve_it(api, visit):
+    api.gated(APPROVAL, "1.1.0")
+    request = api.service_account({api.default_project: "admin"}).promote("1.1.0")
+    assert "no reviewer can give one" not in visit().open(approval_of(request)).text
+    api.promote("1.1.0")
+    assert "no reviewer can give one" in visit().open(approval_of(request)).text
+
+
+@sqlite
+def test_votes_that_count_again_can_be_confirmed(api, visit):
+    api.gated({"approvals": {"role": "senior", "count": 2}}, "1.1.0")
+    request, first, second = api.promote("1.1.0"), *(api.person(reviewer="senior") for _ in range(2))
+    first.decide(request)
+    assert "approve" not in visit(first).open(approval_of(request)).form.buttons
+    api.post("/v1/approvals/reviewers", {"userId": first.id, "role": "standard"})
+    second.decide(request)
+    api.post("/v1/approvals/reviewers", {"userId": first.id, "role": "senior"})
+    reviewer = visit(second)
+    form = reviewer.open(approval_of(request)).form
+    assert "approve" in form.buttons
+    assert "1.1.0 went live" in reviewer.send(form, decision="approve").text
 
 
 def test_a_form_sent_twice_acts_once(api, world, visit):
@@ -157,7 +205,7 @@ def test_unpin_and_recall_say_first_what_they_then_do(api, told, visit, monkeypa
     assert "It stays live for the tenant" in admin.open(f"{PAGE}/recall", version="1.0.0", plan=1).text
 
     page = admin.open(f"{PAGE}/unpin", where=f"project:{told.support}", segment="company:north")
-    assert "follows every project from now on" in page.text
+    assert "from now on gets the one for every project" in page.text
     admin.send(page.form, reason="Audit done")
     assert [api.history()[0][key] for key in ("action", "reason")] == ["unpin", "Audit done"]
 

@@ -5,8 +5,9 @@ from urllib.parse import quote, urlsplit
 
 from livegate.services import tenants
 from tests.console import story
-from tests.support.api import AGENT, APPROVAL, agent_path, in_org, in_project
+from tests.support.api import AGENT, APPROVAL, agent_path, floor, in_org, in_project
 from tests.support.marks import only_on
+from tests.support.packs import FLOW, deploy, pack
 
 PAGE = f"/agents/{AGENT}"
 MARKUP = "\"'></textarea></title><x-mark onclick=go()>{{7*7}}&amp;"
@@ -96,7 +97,8 @@ def test_what_someone_may_not_read_is_left_out(api, world, told, visit):
     for path, page in crawl(local, f"{PAGE}?q=north", f"{PAGE}/promote?where=tenant").items():
         assert not re.search("hidden.agent|company:north|Support|Retail|North stays", page.text), path
     assert "1 with a live version" in local.open(PAGE).text
-    local.open(f"{PAGE}?where=project:{told.support}", 404)
+    for page in ("", "/promote", "/rollback", "/unpin"):
+        local.open(f"{PAGE}{page}?where=project:{told.support}", 404)
     stranger = visit(api.using(tenants.found(world.system, "other").token))
     for visitor in (local, stranger):
         visitor.open("/agents/hidden.agent", 404)
@@ -107,6 +109,47 @@ def test_what_someone_may_not_read_is_left_out(api, world, told, visit):
         f"{PAGE}/requests/{told.waiting['id']}?seen=x",
     ):
         stranger.open(path, 404)
+
+
+@only_on("sqlite")
+def test_a_request_shows_its_policy_only_to_those_who_may_read_that(api, visit):
+    org = api.org("retail")
+    api.publish("1.0.0")
+    api.promote("1.0.0", in_org(org))
+    api.publish("1.1.0")
+    api.policy(floor(0.77), in_org(org))
+    path = f"{PAGE}/requests/{api.promote('1.1.0', in_org(org))['id']}"
+    outsider = api.person(roles={api.default_project: "viewer"})
+    outsider.get("/v1/gate-policies/gate", status=404, error="gate-policy-not-found")
+    assert ["at least 77%" in visit(each).open(path).text for each in (api, outsider)] == [True, False]
+
+
+@only_on("sqlite")
+def test_every_link_opens_in_unusual_states_and_for_narrow_rights(api, visit):
+    home, follower = api.default_project, api.project("follower")
+    deploy(api, pack())
+    api.promote("1.0.0")
+    api.publish("1.1.0")
+    api.policy(APPROVAL | {"metrics": [{"name": "size", "maxRise": 1e13, "minCandidate": -1e13}]})
+    sides = {
+        side: {"version": version, "cases": [{"id": "a", "scores": {"size": size}}]}
+        for side, version, size in [("candidate", "1.1.0", 1e12), ("baseline", "1.0.0", -1e12)]
+    }
+    running = {"status": "running", "candidate": {"version": "1.1.0"}}
+    for upload in (sides, {"candidate": sides["candidate"]}, running):
+        run = api.post("/v1/eval-runs", {"agentId": AGENT, "projectId": follower, **upload})
+        api.promote("1.1.0", in_project(follower), evalRunId=run["runId"])
+    api.promote("1.1.0", evalRunId="upload:gone")
+    api.publish("1.0.0", agent="retired")
+    api.post("/v1/agents/retired/versions/1.0.0/unregister")
+    assert {each["status"] for each in api.history()} >= {"pending-approval", "refused", "awaiting-eval"}
+    runs = [
+        "/runs/" + api.post(f"{item}/resolve", {"projectId": follower, "record": True})["runId"]
+        for item in (agent_path(AGENT), f"/v1/flows/{FLOW}")
+    ]
+    crawl(visit(), *runs, "/agents/retired")
+    crawl(visit(api.person(reviewer="senior", roles={follower: "admin"})), *runs)
+    crawl(visit(api.using(api.post("/v1/tokens", {"projectId": home})["token"])))
 
 
 @only_on("sqlite")

@@ -86,6 +86,7 @@ def run(look: Look) -> Shown:
         "run": found,
         "run_id": run_id,
         "here": project._replace(path=path_of(found.segments)),
+        "reads_agent": found.agent_id is not None and overview.reads(work, who, found.agent_id),
     }
 
 

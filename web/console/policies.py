@@ -52,10 +52,8 @@ def editor(look: Look) -> Shown:
         agent = overview.agent_at(work, who, agent.id, scope)
         body = _publication(agent.id, fields, WireScope.of(scope), _next_version(look, fields["id"].strip()))
         spec = parse_spec(body.spec)
-        if scope not in agent.live:
-            shown["pin_first"] = link(
-                "agents", agent.id, "promote", scope=scope, version=agent.serving(scope)
-            )
+        if scope not in agent.live and (serving := agent.serving(scope)):
+            shown["pin_first"] = link("agents", agent.id, "promote", scope=scope, version=serving)
         registry.require_gateable(agent, scope, body.id)
         replaces = f"{base.id} {fields.get('from')}" if base else ""
         if (gate := agent.gates.get(scope)) and str(gate.ref) != replaces:

@@ -11,8 +11,7 @@ from livegate.core.errors import LivegateError
 from livegate.core.scopes import TENANT, Scope
 from livegate.core.state import ItemState
 from livegate.core.versions import descending, highest
-from livegate.services import checks, eval_runs, overview, previews
-from livegate.services.evidence import fetch
+from livegate.services import checks, eval_runs, finding, overview, previews
 from livegate.services.work import Work
 from livegate.web.console.agents import frame
 from livegate.web.console.links import link, scope_in
@@ -32,11 +31,9 @@ def places(look: Look, chosen: Scope) -> list[Scope]:
 
 async def show_promote(visit: Visit) -> Response:
     """A remote eval run is fetched between two readings, never inside one."""
-    fetches: checks.Fetches = {}
-    response = await visit.show(promote, fetches=fetches)
-    for remote in fetches:
-        fetches[remote] = await asyncio.to_thread(fetch, visit.site.system, remote)
-    return await visit.show(promote, fetches=fetches) if fetches else response
+    return await asyncio.to_thread(
+        checks.with_fetches, visit.site.system, lambda fetches: visit.draw(partial(promote, fetches=fetches))
+    )
 
 
 def promote(look: Look, fetches: checks.Fetches) -> Shown:
@@ -53,14 +50,9 @@ def promote(look: Look, fetches: checks.Fetches) -> Shown:
     upload = None if wanted == "none" else wanted if wanted in listed else next(iter(listed), None)
     run_id = visit.query.get("source_run", "").strip() or upload
     place = look.asked_scope(with_path=False) or _usual_scope(look, agent)
-    shown: dict[str, Any] = {
-        "version": version,
-        "active": active,
-        "runs": runs,
-        "upload": upload,
-        "place": place,
-    }
-    shown |= {"places": places(look, place), "run_id": run_id, "verdict": None, "problem": None}
+    finding.require_sight(who, agent, place)
+    shown: dict[str, Any] = {"version": version, "active": active, "runs": runs, "upload": upload}
+    shown |= {"place": place, "places": places(look, place), "run_id": run_id, "problem": None}
     try:
         scope = look.asked_scope() or place
         agent = overview.agent_at(work, who, agent.id, scope)

@@ -9,6 +9,7 @@ from livegate.core import limits
 from livegate.core.approvals import can_review
 from livegate.core.checks import counted
 from livegate.core.policy_text import describe_approval
+from livegate.services.overview import usual_project_id
 from livegate.services.previews import LISTED
 from livegate.web.console import charts, diffs, links, wording
 
@@ -55,6 +56,7 @@ def _environment() -> "Environment":
         readings=charts.readings,
         compare=diffs.compare,
         can_review=can_review,
+        usual_project_id=usual_project_id,
         listed=LISTED,
     )
     environment.filters["sentence"] = lambda text: text[:1].upper() + text[1:]

@@ -62,7 +62,8 @@ def dossier(look: Look) -> Shown:
 
 def decide(visit: Visit, work: Work) -> str:
     """The form names its approval, so a vote never lands on the round that an escalation opened meanwhile."""
-    if visit.form.get("decision") == "withdraw":
+    # Only a reviewer is offered a comment, and only their decision has a place for one.
+    if visit.form.get("decision") == "withdraw" and not visit.typed("reason"):
         request = _find(visit, work)
         promotions.withdraw(work, visit.who, request.agent_id, request.id)
         return link("agents", request.agent_id, "requests", request.id)

@@ -77,16 +77,17 @@ class Visit:
 
         return await asyncio.to_thread(run)
 
-    async def show(self, view: "View", **more: Any) -> Response:
+    async def show(self, view: "View") -> Response:
+        return await asyncio.to_thread(self.draw, view)
+
+    def draw(self, view: "View") -> Response:
         """Reads and renders one moment of the database."""
-
-        def run(work: Work) -> str:
+        with self.site.system.read() as work:
             look = Look(self, work, self.who, Names(work, self.who))
-            template, context = view(look, **more)
+            template, context = view(look)
             shared = {"names": look.names, "now": work.now, "scope_of": look.scope_of}
-            return render(template, **self.context(), **shared, **context)
-
-        return HTMLResponse(await self.reading(run), _status(self.refusal) if self.refusal else 200)
+            html = render(template, **self.context(), **shared, **context)
+        return HTMLResponse(html, _status(self.refusal) if self.refusal else 200)
 
     def context(self) -> dict[str, Any]:
         return {"visit": self, "who": self.who, "nonce": secrets.token_hex(8)}
@@ -121,7 +122,7 @@ class Look(NamedTuple):
 
 Shown = tuple[str, dict[str, Any]]
 """A template's name, and what it shows."""
-View = Callable[..., Shown]
+View = Callable[[Look], Shown]
 Action = Callable[[Visit, Work], str]
 """Makes a change, and gives the address to go to."""
 Handler = Callable[[Visit], Awaitable[Response]]

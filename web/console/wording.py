@@ -14,7 +14,6 @@ STANDINGS = {
     "queued": Standing("Queued", "wait", "clock"),
     "awaiting-eval": Standing("Awaiting eval", "wait", "clock"),
     "pending-approval": Standing("Needs approval", "wait", "clock"),
-    "pending": Standing("Needs approval", "wait", "clock"),
     "promoted": Standing("Went live", "good", "check"),
     "approved": Standing("Approved", "good", "check"),
     "refused": Standing("Refused", "bad", "cross"),
