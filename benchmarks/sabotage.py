@@ -37,7 +37,7 @@ BREAKS = {
         "store/tx.py", "query.with_for_update(key_share=True) if lock else query", "query", RACES
     ),
     "workers claim without a lock": Break(
-        "store/jobs.py", ".with_for_update(key_share=True, skip_locked=True)", "", RACES
+        "store/jobs.py", ".with_for_update(of=items, key_share=True, skip_locked=True)", "", RACES
     ),
     "an approval takes no lock": Break(
         "services/approvals.py",
@@ -47,8 +47,8 @@ BREAKS = {
     ),
     "a change commits before its events": Break(
         "services/system.py",
-        "tenants = work.append_events()",
-        "tx.connection.commit(); tenants = work.append_events()",
+        "news = work.append_events()",
+        "tx.connection.commit(); news = work.append_events()",
         RACES,
     ),
     "a fetch holds its agent's lock": Break(
@@ -96,9 +96,7 @@ BREAKS = {
     "a failed gate passes": Break(
         "core/judging.py", 'outcome if verdict.passed else "gate-failed"', "outcome", HISTORIES
     ),
-    "one vote is a quorum": Break(
-        "services/approvals.py", ">= request.approval_rule.count", ">= 1", HISTORIES
-    ),
+    "one vote is a quorum": Break("core/approvals.py", ">= request.approval_rule.count", ">= 1", HISTORIES),
     "a requester may approve": Break(
         "core/approvals.py", "return separate and ", "return False and ", APPROVALS
     ),

@@ -32,17 +32,16 @@ log = structlog.get_logger()
 
 
 def decide_due(system: System) -> bool:
-    """Decides one batch. False if nothing was due."""
-    with system.db.peek() as tx:
-        keys = jobs.due_agents(tx, system.clock(), 8 * AGENTS_PER_BATCH)
-    if not keys:
-        return False
-    if len(keys) > AGENTS_PER_BATCH:
-        system.bus.wake("decide")  # There is work for another worker too.
+    """Decides one batch. True if more is due."""
     batch: list[Job] = []
     try:
         with system.write() as work:
-            locked = _claim(work, keys)
+            locked = jobs.claim_agents(work.tx, work.now, AGENTS_PER_BATCH)
+            if not locked:
+                return False
+            if len(locked) == AGENTS_PER_BATCH:
+                system.bus.wake("decide")  # There may be work for another worker too.
+            work.now = system.clock()
             each = min(REQUESTS_PER_AGENT, REQUESTS_PER_BATCH // len(locked))
             batch = jobs.first_due(work.tx, [row.key for row in locked], work.now, each=each)
             _decide(work, locked, batch)
@@ -52,7 +51,8 @@ def decide_due(system: System) -> bool:
         log.warning("a batch failed; deciding its requests one at a time", exc_info=True)
         for job in sorted(batch, key=lambda job: job.number):
             _decide_alone(system, job)
-    return True
+    with system.db.peek() as tx:
+        return "decide" in jobs.due_stages(tx, system.clock())
 
 
 def count_failure(system: System, job: Job, error: Exception) -> None:
@@ -93,14 +93,6 @@ def wait_or_fail(desk: Desk, request: Promotion, job: Job, outcome: NotReady | L
     if request.status == "queued":
         desk.become(request, "awaiting-eval", Cause("eval-not-ready", outcome.reason))
     return replace(job, due_at=due_at, fetches=job.fetches + 1)
-
-
-def _claim(work: Work, keys: list[int]) -> list[Row]:
-    for start in range(0, len(keys), AGENTS_PER_BATCH):
-        if locked := jobs.lock_free_agents(work.tx, keys[start : start + AGENTS_PER_BATCH]):
-            return locked
-    # All are held, perhaps by a change that sends no wake-up. Wait, or the requests sit until the sweep.
-    return work.lock_items(key=keys[0])
 
 
 def _decide_alone(system: System, job: Job) -> None:

@@ -22,8 +22,8 @@ from livegate.wire.promotions import Promote, PromotionReply
 from livegate.wire.scopes import WireScope
 
 
-def ask(work: Work, who: Principal, agent_id: str, body: Promote) -> Promotion:
-    """Records the request and queues it, or joins an open one that asks for the same."""
+def ask(work: Work, who: Principal, agent_id: str, body: Promote, new: str | None = None) -> Promotion:
+    """Records the request, with the id `new` if given, or joins an open one that asks for the same."""
     scope = finding.scope(work, who, body.scope)
     row, agent = finding.item(work, who, "agent", agent_id, scope, lock=True)
     who.require_change(agent, scope, "promote")
@@ -44,7 +44,7 @@ def ask(work: Work, who: Principal, agent_id: str, body: Promote) -> Promotion:
         )
     policy = agent.policy_for(scope)
     request = Promotion(
-        id=new_id(),
+        id=new or new_id(),
         tenant_id=who.tenant_id,
         agent_key=agent.key,
         agent_id=agent_id,
@@ -71,13 +71,13 @@ def ask(work: Work, who: Principal, agent_id: str, body: Promote) -> Promotion:
 
 
 def ask_once(
-    work: Work, who: Principal, agent_id: str, body: Promote, key: Key | None
+    work: Work, who: Principal, agent_id: str, body: Promote, key: Key | None, new: str | None = None
 ) -> tuple[PromotionReply, bool]:
     """A key names its request: a replay, which the flag marks, gives that request's present state."""
     asked: list[Promotion] = []
 
     def act() -> Answer:
-        asked.append(ask(work, who, agent_id, body))
+        asked.append(ask(work, who, agent_id, body, new))
         return Answer(202, asked[0].id)
 
     answer = once(work, key, act)

@@ -20,8 +20,8 @@ class Bus(Protocol):
     def wake(self, queue: Queue) -> None:
         """Tells a worker that rows are due."""
 
-    def announce(self, tenant_id: str) -> None:
-        """Tells every web process that the tenant has new events."""
+    def announce(self, tenant_id: str, subjects: set[str]) -> None:
+        """Tells every web process that the tenant has new events, and which records they are about."""
 
 
 def wall_clock() -> datetime:
@@ -54,12 +54,12 @@ class System:
             except LivegateError as error:
                 if error is not work.refusal:
                     raise
-            tenants = work.append_events()
+            news = work.append_events()
         if not tx.discarded:
             for queue in work.queues:
                 self.bus.wake(queue)
-            for tenant_id in tenants:
-                self.bus.announce(tenant_id)
+            for tenant_id, subjects in news.items():
+                self.bus.announce(tenant_id, subjects)
         if work.refusal:
             raise work.refusal
 

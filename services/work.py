@@ -13,7 +13,7 @@ from livegate.store import events
 from livegate.store.tables.directory import tenants
 from livegate.store.tables.registry import items
 from livegate.store.tx import Row, Tx
-from livegate.wire.events import CATALOGUE
+from livegate.wire.events import CATALOGUE, QUEUED
 
 if TYPE_CHECKING:
     from livegate.services.system import System
@@ -109,9 +109,12 @@ class Work:
         self.refusal = error
         return error
 
-    def append_events(self) -> list[str]:
-        """Gives the tenants that have new events."""
+    def append_events(self) -> dict[str, set[str]]:
+        """Gives the tenants that have new events, each with the subjects that someone may be waiting on."""
         for tenant_id in sorted(self._events):
             if events.append(self.tx, tenant_id, self._events[tenant_id]):
                 self.wake("deliver")
-        return list(self._events)
+        return {
+            tenant_id: {row["subject_id"] for row in rows if row["subject_id"] and row["type"] != QUEUED}
+            for tenant_id, rows in self._events.items()
+        }

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select
+from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select, text
 
+from livegate.store.columns import encode
 from livegate.store.registry import in_projects
 from livegate.store.tables.directory import projects
 from livegate.store.tables.journal import event_counters, events
@@ -23,6 +24,17 @@ _ADVANCE = (
     .values(last=event_counters.c.last + bindparam("count"))
     .returning(event_counters.c.last, event_counters.c.listeners)
 )
+_GIVEN = ", ".join(column.name for column in _c if column is not _c.number)
+_APPEND = text(f"""
+    WITH counter AS (
+        UPDATE event_counters SET last = last + :count WHERE tenant_id = :tenant RETURNING last, listeners
+    ), added AS (
+        INSERT INTO events (number, {_GIVEN})
+        SELECT last - :count + ordinality, {_GIVEN}
+        FROM counter, json_populate_recordset(NULL::events, CAST(:rows AS json)) WITH ORDINALITY
+    )
+    SELECT listeners FROM counter
+""")
 _LISTEN = (
     event_counters.update()
     .where(event_counters.c.tenant_id == bindparam("tenant"))
@@ -51,6 +63,9 @@ class Filter:
 
 def append(tx: Tx, tenant_id: str, rows: Sequence[dict[str, Any]]) -> bool:
     """Takes the tenant's event lock, so it comes last in a transaction. True if anything listens."""
+    if tx.postgres:
+        # One statement, so the lock that all of a tenant's writers share is held for one round trip less.
+        return bool(tx.run(_APPEND, tenant=tenant_id, count=len(rows), rows=encode(rows)).scalar_one())
     last, listeners = tx.run(_ADVANCE, tenant=tenant_id, count=len(rows)).one()
     tx.insert(events, [row | {"number": number} for number, row in enumerate(rows, last - len(rows) + 1)])
     return bool(listeners)

@@ -36,16 +36,20 @@ _c = jobs.c
 _is_due = _c.due_at <= bindparam("now", type_=_c.due_at.type)
 _to_decide = (_c.stage == "decide", _is_due)
 
-_DUE_AGENTS = (
-    select(_c.agent_key)
+_due_agents = (
+    select(_c.agent_key, func.min(_c.number).label("first"))
     .where(*_to_decide)
     .group_by(_c.agent_key)
-    .order_by(func.min(_c.number))
+    .subquery()
+)
+_DUE_AGENTS = (
+    select(items)
+    .join(_due_agents, _due_agents.c.agent_key == items.c.key)
+    .order_by(_due_agents.c.first)
     .limit(bindparam("limit"))
 )
-_FREE_AGENTS = (
-    select(items).where(one_of(items.c.key, "keys")).with_for_update(key_share=True, skip_locked=True)
-)
+_FREE_AGENTS = _DUE_AGENTS.with_for_update(of=items, key_share=True, skip_locked=True)
+_HELD_AGENTS = _DUE_AGENTS.with_for_update(of=items, key_share=True)
 _ranked = (
     select(_c.number, func.row_number().over(partition_by=_c.agent_key, order_by=_c.number).label("place"))
     .where(one_of(_c.agent_key, "keys"), *_to_decide)
@@ -73,14 +77,10 @@ _ANY_DUE = select(exists().where(*_to_decide), exists().where(*_to_fetch))
 _DUE_SOURCES = select(_c.source).where(*_to_fetch).distinct()
 
 
-def due_agents(tx: Tx, now: datetime, limit: int) -> list[int]:
-    """The agents with requests to decide, the one that has waited longest first."""
-    return [row.agent_key for row in tx.rows(_DUE_AGENTS, now=now, limit=limit)]
-
-
-def lock_free_agents(tx: Tx, keys: Collection[int]) -> list[Row]:
-    """Locks these agents, passing over those that another transaction holds."""
-    return tx.rows(_FREE_AGENTS, keys=keys)
+def claim_agents(tx: Tx, now: datetime, limit: int) -> list[Row]:
+    """Locks agents that have requests to decide, taking first those that have waited longest."""
+    # If all are held, perhaps by a change that sends no wake-up, wait for one rather than for the sweep.
+    return tx.rows(_FREE_AGENTS, now=now, limit=limit) or tx.rows(_HELD_AGENTS, now=now, limit=1)
 
 
 def first_due(tx: Tx, agent_keys: Collection[int], now: datetime, *, each: int) -> list[Job]:

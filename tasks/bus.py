@@ -11,7 +11,7 @@ from dramatiq.brokers.stub import StubBroker
 from livegate.services.work import Queue
 
 QUEUES: tuple[Queue, ...] = get_args(Queue)
-Listener = Callable[[str], None]
+Listener = Callable[[str, set[str]], None]
 
 log = structlog.get_logger()
 
@@ -40,9 +40,9 @@ class MemoryBus:
         if self.broker.queues[queue].empty():
             self.broker.enqueue(wake_up(queue))
 
-    def announce(self, tenant_id: str) -> None:
+    def announce(self, tenant_id: str, subjects: set[str]) -> None:
         for listener in self._listeners:
-            listener(tenant_id)
+            listener(tenant_id, subjects)
 
     def listen(self, listener: Listener) -> None:
         self._listeners.append(listener)
@@ -64,7 +64,7 @@ class RedisBus:
         declare_queues(self.broker)
         self._changed = threading.Condition()
         self._queues: set[Queue] = set()
-        self._tenants: set[str] = set()
+        self._news: dict[str, set[str]] = {}
         self._closed = threading.Event()
         self._reachable = True
         self._sender = threading.Thread(target=self._send, name="bus-send", daemon=True)
@@ -75,9 +75,9 @@ class RedisBus:
             self._queues.add(queue)
             self._changed.notify()
 
-    def announce(self, tenant_id: str) -> None:
+    def announce(self, tenant_id: str, subjects: set[str]) -> None:
         with self._changed:
-            self._tenants.add(tenant_id)
+            self._news.setdefault(tenant_id, set()).update(subjects)
             self._changed.notify()
 
     def listen(self, listener: Listener) -> None:
@@ -93,17 +93,17 @@ class RedisBus:
     def _send(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._queues or self._tenants or self._closed.is_set())
-                queues, tenants, self._queues, self._tenants = self._queues, self._tenants, set(), set()
-            if not (queues or tenants):
+                self._changed.wait_for(lambda: self._queues or self._news or self._closed.is_set())
+                queues, news, self._queues, self._news = self._queues, self._news, set(), {}
+            if not (queues or news):
                 return
             try:
                 for queue in queues:
                     # A message that is still waiting will be read after our commit, so it serves for us too.
                     if not self.broker.has_waiting(queue):
                         self.broker.enqueue(wake_up(queue))
-                for tenant_id in tenants:
-                    self.broker.client.publish(self._CHANNEL, tenant_id)
+                for tenant_id, subjects in news.items():
+                    self.broker.client.publish(self._CHANNEL, " ".join([tenant_id, *subjects]))
                 self._reachable = True
             except Exception as error:
                 if self._reachable:
@@ -117,6 +117,7 @@ class RedisBus:
                     channel.subscribe(self._CHANNEL)
                     while not self._closed.is_set():
                         if message := channel.get_message(timeout=5):
-                            listener(message["data"].decode())
+                            tenant_id, *subjects = message["data"].decode().split()
+                            listener(tenant_id, set(subjects))
             except Exception:
                 self._closed.wait(1)  # The slow poll behind the hints covers the gap.

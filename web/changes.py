@@ -17,7 +17,7 @@ from livegate.services.system import System
 from livegate.store import events
 from livegate.store.database import WAIT_SECONDS, outage
 from livegate.store.tx import Row
-from livegate.wire.events import CATALOGUE
+from livegate.wire.events import CATALOGUE, QUEUED
 
 T = TypeVar("T")
 
@@ -109,13 +109,17 @@ class Changes:
             if not watches[subject_id]:
                 del watches[subject_id]
 
-    def hint(self, tenant_id: str) -> None:
-        """Says, from any thread, that the tenant may have new events."""
+    def hint(self, tenant_id: str, subjects: set[str]) -> None:
+        """Says, from any thread, that the tenant has new events, some of them about `subjects`."""
         log = self._logs.get(tenant_id)
-        if log and log.watches and self._loop and not self.stopping:
-            self._loop.call_soon_threadsafe(self.look, tenant_id)
+        if log is None or self._loop is None or self.stopping:
+            return
+        if watched := [subject for subject in subjects if subject in log.watches]:
+            self._loop.call_soon_threadsafe(_wake, log, *watched)
+        if None in log.watches:
+            self._loop.call_soon_threadsafe(self._look, tenant_id)
 
-    def look(self, tenant_id: str) -> None:
+    def _look(self, tenant_id: str) -> None:
         log = self._logs[tenant_id]
         log.hinted = True
         self._read_soon(tenant_id, log)
@@ -125,8 +129,9 @@ class Changes:
         self._loop = asyncio.get_running_loop()
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            for tenant_id in list(self._logs):
-                self.hint(tenant_id)
+            for tenant_id, log in self._logs.items():
+                if log.watches and not self.stopping:
+                    self._look(tenant_id)
 
     def stop(self) -> None:
         """Ends every wait, so that a stopping process answers its callers instead of dropping them."""
@@ -175,7 +180,8 @@ def _apply(log: _Log, news: list[Row] | int) -> None:
         elif reloads != "nothing":
             log.changed[RIGHTS if reloads == "rights" else (item_kind, item_id)] = number
         log.seen = number
-        _wake(log, subject_id)
+        if type != QUEUED:
+            _wake(log, subject_id)
     if news:
         _wake(log, None)
 

@@ -6,32 +6,29 @@ from collections.abc import Callable
 from livegate.services import promotions
 from livegate.store.database import is_outage
 from livegate.web.calls import Site
-from livegate.web.changes import promptly
+from livegate.web.changes import Watch, promptly
 from livegate.wire.promotions import PromotionReply
 
 
 async def follow(
     site: Site,
-    tenant_id: str,
+    watch: Watch,
     request: PromotionReply,
     seconds: float,
     until: Callable[[PromotionReply], bool],
 ) -> PromotionReply:
-    """The request once `until` holds, or as it stands after `seconds`."""
+    """The request once `until` holds, or as it stands after `seconds`. `watch` is older than `request`."""
 
     def read() -> PromotionReply:
         with site.system.db.peek() as tx:
             return promotions.again(tx, request)
 
-    if until(request) or not seconds:
-        return request
     deadline = asyncio.get_running_loop().time() + seconds
-    with site.changes.watch(tenant_id, request.id) as watch:
-        try:
-            while not until(request := await promptly(read)) and await watch.wait(deadline):
-                pass
-        except Exception as error:
-            # The request is recorded, so the caller is told what was last known of it, not that it failed.
-            if not is_outage(error):
-                raise
+    try:
+        while seconds and not until(request) and await watch.wait(deadline):
+            request = await promptly(read)
+    except Exception as error:
+        # The request is recorded, so the caller is told what was last known of it, not that it failed.
+        if not is_outage(error):
+            raise
     return request

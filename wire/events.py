@@ -19,8 +19,11 @@ class EventType(NamedTuple):
     meaning: str
 
 
+QUEUED = "promotion.queued"
+"""The first event about a request, and so no news to anyone who waits on that request."""
+
 CATALOGUE = {
-    "promotion.queued": EventType("nothing", "A request was accepted."),
+    QUEUED: EventType("nothing", "A request was accepted."),
     "promotion.awaiting-eval": EventType("nothing", "A request waits for its eval run."),
     "promotion.pending-approval": EventType("nothing", "A request passed its checks and waits for approval."),
     "promotion.promoted": EventType("item", "A version went live."),

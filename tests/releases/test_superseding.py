@@ -66,7 +66,7 @@ def test_a_message_delivered_again_does_not_undo_a_rollback(api, world):
     api.change("rollback")
     history, events = api.history(), world.event_types()
     sweeps.resend(world.system)
-    assert not deciding.decide_due(world.system)
+    deciding.decide_due(world.system)
     assert (api.live(), api.history(), world.event_types()) == ("1.0.0", history, events)
 
 

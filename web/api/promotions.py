@@ -1,6 +1,8 @@
 """Promotions, checks, rollbacks, unpins and recalls."""
 
 import asyncio
+from contextlib import ExitStack
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -9,6 +11,7 @@ from pydantic import BeforeValidator
 from livegate.core.errors import LivegateError
 from livegate.core.promotions import Status
 from livegate.services import checks, promotions, reverting
+from livegate.services.work import new_id
 from livegate.web.api.params import InScope, Paged, PathId, Wait, comma_separated
 from livegate.web.calls import Call, api_router, reply_with
 from livegate.web.edge import error_response
@@ -38,16 +41,19 @@ Statuses = Annotated[list[Status] | None, BeforeValidator(comma_separated), Quer
 )
 async def promote(call: Call, agent_id: str, body: Promote) -> Response:
     """Waits up to 10 s for the outcome. With `Prefer: respond-async`, answers as soon as it is recorded."""
-    request, replayed = await call.writing(promotions.ask_once, agent_id, body, call.key)
-    call.scope["log"] = {"promotion_id": request.id}
     seconds = 0 if "respond-async" in call.headers.get("prefer", "").lower() else WAIT_SECONDS
-    request = await follow(
-        call.site,
-        call.who.tenant_id,
-        request,
-        seconds,
-        lambda now: now.status not in ("queued", "awaiting-eval"),
-    )
+    watching = partial(call.site.changes.watch, call.who.tenant_id)
+    with ExitStack() as stack:
+        # The id is chosen first, so that the watch misses nothing and the request need not be read again.
+        watch = stack.enter_context(watching(new := new_id()))
+        request, replayed = await call.writing(promotions.ask_once, agent_id, body, call.key, new)
+        call.scope["log"] = {"promotion_id": request.id}
+        if request.id != new:
+            watch = stack.enter_context(watching(request.id))
+            watch.news.set()
+        request = await follow(
+            call.site, watch, request, seconds, lambda now: now.status not in ("queued", "awaiting-eval")
+        )
     error = _as_error(request)
     response = (
         error_response(call.scope, error) if error else reply_with(request, 202 if request.is_open else 201)
@@ -110,8 +116,9 @@ async def get_promotion(
     def is_news(request: PromotionReply) -> bool:
         return not request.is_open or seen not in (None, request.status)
 
-    request = await call.reading(promotions.get, agent_id, promotion_id)
-    return reply_with(await follow(call.site, call.who.tenant_id, request, wait, is_news))
+    with call.site.changes.watch(call.who.tenant_id, promotion_id) as watch:
+        request = await call.reading(promotions.get, agent_id, promotion_id)
+        return reply_with(await follow(call.site, watch, request, wait, is_news))
 
 
 @router.post("/agents/{agent_id}/promotions/{promotion_id}/withdraw", response_model=PromotionReply)
