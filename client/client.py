@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from livegate.client.transport import Transport, is_transient, path
+from livegate.client.scopes import TENANT, Scopes, Segments, scope_query, steps_of
+from livegate.client.transport import path
 from livegate.core.errors import LivegateError
-from livegate.core.scopes import make_path
-from livegate.wire.base import Body, Reply
+from livegate.wire.base import Body
 from livegate.wire.checking import validate
 from livegate.wire.promotions import (
     Origin,
@@ -37,39 +36,12 @@ if TYPE_CHECKING:
     from livegate.wire.events import Event
     from livegate.wire.resolution import Live, LiveVersion, Resolved
 
-R = TypeVar("R", bound=Reply)
-Segments = Iterable[tuple[str, str]]
-
-TENANT = WireScope(kind="tenant")
-UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _HOLD = 25
 """Seconds that the server is asked to hold an answer: less than a platform's router allows."""
 
 
-class Client(Transport):
+class Client(Scopes):
     """`Client(url, token)`. Wherever a call takes a `project` or an `org`, it takes a slug or an id."""
-
-    # Scopes
-
-    def project_id(self, project: str) -> str:
-        return self._id_of("project", project)
-
-    def org_id(self, org: str) -> str:
-        return self._id_of("org", org)
-
-    def scope(
-        self, project: str | None = None, segments: Segments = (), *, org: str | None = None
-    ) -> WireScope:
-        """A project, a segment path in it, an org, or with no arguments the tenant."""
-        steps = _steps(segments)
-        if (steps and project is None) or (org is not None and project is not None):
-            raise LivegateError("bad-input", "A scope is an org, a project, or a project with segments.")
-        if project is not None:
-            kind = "segment" if steps else "project"
-            return validate(
-                WireScope, {"kind": kind, "projectId": self.project_id(project), "path": steps or None}
-            )
-        return TENANT if org is None else WireScope(kind="org", org_id=self.org_id(org))
 
     # Releases
 
@@ -106,7 +78,7 @@ class Client(Transport):
         body = _body(
             ResolveAgent,
             project_id=self._project(project),
-            segments=_steps(segments),
+            segments=steps_of(segments),
             version=version,
             conversation_id=conversation_id,
             flow=flow,
@@ -128,7 +100,7 @@ class Client(Transport):
         body = _body(
             ResolveFlow,
             project_id=self._project(project),
-            segments=_steps(segments),
+            segments=steps_of(segments),
             version=version,
             record=record,
         )
@@ -412,52 +384,6 @@ class Client(Transport):
         body = _body(Carry, to_project_id=self.project_id(to_project), **options)
         return self._post(CarryCheck, path("deployments", deployment_id, "promotions", "check"), body)
 
-    def _get(self, reply: type[R], route: str, **params: Any) -> R:
-        return reply.model_validate_json(self.send("GET", route, None, params))
-
-    def _poll(self, reply: type[R], route: str, *, wait: float, **params: Any) -> R | None:
-        """A held answer; or, after a pause, None if the server is away."""
-        try:
-            return self._get(reply, route, wait=wait, **params)
-        except LivegateError as error:
-            if not is_transient(error):
-                raise
-        time.sleep(min(1, wait))
-        return None
-
-    def _post(self, reply: type[R], route: str, body: Any = None) -> R:
-        return reply.model_validate_json(self.send("POST", route, body))
-
-    def _each(self, reply: type[R], route: str, **params: Any) -> Iterator[R]:
-        return map(reply.model_validate, self.pages(route, **params))
-
-    def _project(self, project: str | None) -> str | None:
-        return None if project is None else self.project_id(project)
-
-    def _id_of(self, kind: str, name: str) -> str:
-        if UUID.fullmatch(name):
-            return name.lower()
-        # An empty slug, as from an unset variable, would match every row.
-        found = list(self.pages(path(f"{kind}s"), slug=name)) if name else []
-        if len(found) > 1:
-            ids = ", ".join(row["id"] for row in found)
-            raise LivegateError("bad-input", f"Several {kind}s have the slug {name!r}. Use an id: {ids}.")
-        if not found:
-            raise LivegateError(f"{kind}-not-found", f"No {kind} that you can read has the slug {name!r}.")
-        return str(found[0]["id"])
-
-
-def scope_query(scope: WireScope | None) -> dict[str, Any]:
-    """A scope as the parameters of a list."""
-    if scope is None:
-        return {}
-    segments = [f"{step.key}:{step.value}" for step in scope.path or ()]
-    return {"scopeKind": scope.kind, "scopeId": scope.project_id or scope.org_id, "segment": segments}
-
 
 def _body(model: type[Body], **fields: Any) -> Body:
     return validate(model, {name: value for name, value in fields.items() if value is not None})
-
-
-def _steps(segments: Segments) -> list[dict[str, str]]:
-    return [{"key": key, "value": value} for key, value in make_path(segments)]

@@ -5,13 +5,16 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
+from pydantic import BaseModel
 from pydantic_core import from_json, to_json, to_jsonable_python
 
 from livegate.core.errors import LivegateError
+
+R = TypeVar("R", bound=BaseModel)
 
 UNREACHABLE = "server-unreachable"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -75,10 +78,14 @@ class Transport:
 
     def pages(self, path: str, /, **params: Any) -> Iterator[Any]:
         """Every row of a list, fetching each page only when it is needed."""
-        page: dict[str, Any] = {"hasMore": True}
-        while page.get("hasMore"):
-            page = self.request("GET", path, **{"limit": 100} | params, cursor=page.get("nextCursor"))
+        params = {"limit": 100} | params
+        while True:
+            page = self.request("GET", path, **params)
             yield from page["data"]
+            if not page.get("hasMore"):
+                return
+            # The event feed goes on from a number, and every other list from a cursor.
+            params |= {"after": page["nextAfter"]} if "nextAfter" in page else {"cursor": page["nextCursor"]}
 
     def send(
         self,
@@ -104,7 +111,8 @@ class Transport:
                 method,
                 path,
                 content=_encode(body),
-                params=query or None,
+                # Given alone, they would replace a query that the path has.
+                params=httpx.URL(path).params.merge(query) if query else None,
                 headers=sent,
                 timeout=httpx.Timeout(self._timeout + float(query.get("wait", 0)), connect=5),
             )
@@ -118,6 +126,25 @@ class Transport:
                     raise
             time.sleep(min(0.25 * 2**tries, _LONGEST_PAUSE) * random.uniform(0.5, 1))
         return self._once(request)
+
+    def _get(self, reply: type[R], route: str, **params: Any) -> R:
+        return reply.model_validate_json(self.send("GET", route, None, params))
+
+    def _poll(self, reply: type[R], route: str, *, wait: float, **params: Any) -> R | None:
+        """A held answer; or, after a pause, None if the server is away."""
+        try:
+            return self._get(reply, route, wait=wait, **params)
+        except LivegateError as error:
+            if not is_transient(error):
+                raise
+        time.sleep(min(1, wait))
+        return None
+
+    def _post(self, reply: type[R], route: str, body: Any = None) -> R:
+        return reply.model_validate_json(self.send("POST", route, body))
+
+    def _each(self, reply: type[R], route: str, **params: Any) -> Iterator[R]:
+        return map(reply.model_validate, self.pages(route, **params))
 
     def _once(self, request: httpx.Request) -> bytes:
         try:

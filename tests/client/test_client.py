@@ -106,6 +106,8 @@ def test_lists_page_by_themselves_and_any_id_is_one_value(client):
     assert path("agents", "..") == "/v1/agents/%2E%2E"
     numbers = [event.number for event in client.events()]
     assert numbers == list(range(1, len(numbers) + 1))
+    assert [row["number"] for row in itertools.islice(client.pages("/v1/events"), 500)] == numbers
+    assert list(client.pages("/v1/projects?slug=none")) == []
     assert [event.type for event in itertools.islice(client.events("deployment.*", follow=True), 1)] == [
         "deployment.created"
     ]
