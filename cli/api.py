@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from livegate.cli import options
-from livegate.cli.session import Session, command
+from livegate.cli.command import command
+from livegate.cli.session import Session
 
 
 @command

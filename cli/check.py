@@ -7,8 +7,10 @@ from typing import Annotated
 
 import typer
 
-from livegate.cli import eval_options as options
-from livegate.cli.verdict import markdown, print_verdict
+from livegate.cli import exits, output
+from livegate.cli.command import AsMarkdown, Printer, command
+from livegate.cli.eval_options import Baseline, Candidate, Facts, Picking
+from livegate.cli.verdict import print_verdict
 from livegate.config.documents import load_document
 from livegate.core.errors import LivegateError
 from livegate.core.evidence import AgentVersion, Evidence
@@ -21,37 +23,28 @@ from livegate.evals.uploads import stated_evidence
 from livegate.wire.evals import RunFacts
 from livegate.wire.verdicts import VerdictReply
 
-REFUSED = 3
 LISTED_CASES = 1000
+# All but `spec`, with what `policies show --json` adds.
+_POLICY_KEYS = {"id", "version", "agentId", "scope", "description", "createdAt", "unregisteredAt"}
+_POLICY_KEYS |= {"sentences", "advice"}
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")]
 
-
+@command
 @without_gc()
 def check(
+    cli: Printer,
     policy: Annotated[Path, typer.Option(metavar="FILE", help="The gate policy, in YAML, TOML or JSON.")],
-    candidate: options.Candidate,
-    baseline: options.Baseline = None,
-    candidate_label: options.CandidateLabel = None,
-    baseline_label: options.BaselineLabel = None,
-    id_column: options.IdColumn = None,
-    score_column: options.ScoreColumns = None,
-    finished_at: options.FinishedAt = None,
-    suite: options.SuiteName = None,
-    class_weights: options.ClassWeights = None,
-    replay: options.Replay = None,
-    as_json: AsJson = False,
+    candidate: Candidate,
+    picking: Picking,
+    facts: Facts,
+    baseline: Baseline = None,
     as_markdown: AsMarkdown = False,
 ) -> None:
     """Judge result files against a policy file, with no server. Exits 0 if they pass, and 3 if not."""
-    require_one_format(as_json, as_markdown)
-    files = options.result_files(
-        candidate, baseline, candidate_label, baseline_label, id_column, score_column
-    )
-    facts = options.run_facts(finished_at, suite, class_weights, replay)
+    cli.keep_for("--markdown", as_markdown)
+    files, stated = picking.files(candidate, baseline), facts.stated()
     spec = load_policy(policy)
-    evidence = summarize(*load_results(files, facts), listed=LISTED_CASES)
+    evidence = summarize(*load_results(files, stated), listed=LISTED_CASES)
     verdict = evaluate_results(spec, evidence, now=datetime.now(UTC))
     reply = VerdictReply.model_validate(
         {
@@ -61,19 +54,11 @@ def check(
             "evidence": evidence,
         }
     )
-    if as_json:
-        typer.echo(reply.encode())
-    elif as_markdown:
-        typer.echo(markdown(_headline(verdict), reply.checks, reply.evidence).encode(), nl=False)
-    else:
-        print_verdict(_headline(verdict), reply.checks, reply.evidence)
+    cli.give(reply)
+    if not cli.as_json:
+        print_verdict(_headline(verdict), reply.checks, reply.evidence, as_markdown=as_markdown)
     if not verdict.passed:
-        raise typer.Exit(REFUSED)
-
-
-def require_one_format(as_json: bool, as_markdown: bool) -> None:
-    if as_json and as_markdown:
-        raise typer.BadParameter("choose it or --json, not both.", param_hint="--markdown")
+        raise typer.Exit(exits.NOT_LIVE)
 
 
 def load_policy(path: Path) -> PolicySpec:
@@ -82,18 +67,14 @@ def load_policy(path: Path) -> PolicySpec:
     try:
         if isinstance(document, dict) and "spec" in document:
             # A rule that slipped out from under `spec` would otherwise go unchecked.
-            beside = {key: value for key, value in document.items() if key not in _POLICY_KEYS}
-            if beside:
+            if beside := document.keys() - _POLICY_KEYS - {"spec"}:
                 raise LivegateError(
-                    "validation-failed", f"{next(iter(beside))!r} belongs under 'spec', or is mistyped"
+                    "validation-failed", f"{min(beside)!r} belongs under 'spec', or is mistyped"
                 )
             return parse_spec(document["spec"], at="/spec")
         return parse_spec(document)
     except LivegateError as error:
         raise LivegateError(error.code, f"{path}: {error.message}", **error.details) from error
-
-
-_POLICY_KEYS = {"id", "version", "agentId", "scope", "description", "spec", "createdAt", "unregisteredAt"}
 
 
 def load_results(files: ResultFiles, facts: RunFacts) -> tuple[Evidence, Results, Results | None]:
@@ -103,6 +84,8 @@ def load_results(files: ResultFiles, facts: RunFacts) -> tuple[Evidence, Results
             "only a server has the live version's cases; use `promote --check`.", param_hint="--baseline"
         )
     read = read_files(files)
+    if read.is_own_baseline:
+        output.warn("The candidate and the baseline are the same results, so nothing can have changed.")
     stated = replace(
         stated_evidence(files.candidate.name.encode(errors="replace").decode(), read.status, facts),
         completed_at=facts.completed_at or read.finished_at,

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from livegate.cli import exits, options, output
+from livegate.cli.command import command
 from livegate.cli.resource import Resource
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 from livegate.core.checks import counted
 
 if TYPE_CHECKING:

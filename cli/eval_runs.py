@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from livegate.cli import options
+from livegate.cli.command import command
 from livegate.cli.evals import app
 from livegate.cli.following import show_verdict
 from livegate.cli.results import Results
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 
 __all__ = ["app"]
 

@@ -1,60 +1,53 @@
 """`livegate evals`: compare result files."""
 
-import json
 from typing import Any
 
 import typer
 
-from livegate.cli import eval_options as options
-from livegate.cli.check import LISTED_CASES, REFUSED, AsJson, AsMarkdown, load_results, require_one_format
-from livegate.cli.verdict import better_and_worse, markdown, print_verdict
+from livegate.cli import exits
+from livegate.cli.check import LISTED_CASES, load_results
+from livegate.cli.command import AsMarkdown, Printer, command
+from livegate.cli.eval_options import Baseline, Candidate, Picking
+from livegate.cli.verdict import better_and_worse, print_verdict
 from livegate.core.checks import counted
 from livegate.core.results import summarize
 from livegate.evals.files import without_gc
 from livegate.wire.evals import RunFacts
 from livegate.wire.verdicts import EvidenceReply, MetricReply
 
-app = typer.Typer(no_args_is_help=True, help="Compare, upload and read eval runs.")
+app = typer.Typer(no_args_is_help=True)
 
 
 @app.command()
+@command
 @without_gc()
 def compare(
-    candidate: options.Candidate,
-    baseline: options.Baseline = None,
-    candidate_label: options.CandidateLabel = None,
-    baseline_label: options.BaselineLabel = None,
-    id_column: options.IdColumn = None,
-    score_column: options.ScoreColumns = None,
-    as_json: AsJson = False,
+    cli: Printer,
+    candidate: Candidate,
+    picking: Picking,
+    baseline: Baseline = None,
     as_markdown: AsMarkdown = False,
 ) -> None:
     """Compare two versions' results case by case, with no server. Exits 3 if the run did not finish."""
-    require_one_format(as_json, as_markdown)
-    files = options.result_files(
-        candidate, baseline, candidate_label, baseline_label, id_column, score_column
-    )
-    stated, new, old = load_results(files, RunFacts())
+    cli.keep_for("--markdown", as_markdown)
+    stated, new, old = load_results(picking.files(candidate, baseline), RunFacts())
     judged = EvidenceReply.model_validate(summarize(stated, new, old, listed=LISTED_CASES))
     plain, weighted = judged, {}
     if new.is_weighted or (old and old.is_weighted):
         evenly = summarize(stated, new.unweighted(), old and old.unweighted(), listed=LISTED_CASES)
         plain = EvidenceReply.model_validate(evenly)
         weighted = {name: metric for name, metric in judged.metrics.items() if metric != plain.metrics[name]}
-    if as_json:
-        typer.echo(json.dumps(_comparison(plain, weighted), indent=2))
+    if cli.as_json:
+        cli.give(_comparison(plain, weighted))
     else:
         both = plain.metrics | {f"{name} (weighted)": metric for name, metric in weighted.items()}
         shown = plain.model_copy(update={"metrics": both})
         headline = (
             f"{counted(plain.cases or 0, 'case')}, {plain.errors:,} errored or missing; run {plain.status}."
         )
-        if as_markdown:
-            typer.echo(markdown(headline, [], shown).encode(), nl=False)
-        else:
-            print_verdict(headline, [], shown)
+        print_verdict(headline, [], shown, as_markdown=as_markdown)
     if plain.status in ("failed", "cancelled"):
-        raise typer.Exit(REFUSED)
+        raise typer.Exit(exits.NOT_LIVE)
 
 
 def _comparison(plain: EvidenceReply, weighted: dict[str, MetricReply]) -> dict[str, Any]:

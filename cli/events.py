@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from livegate.cli import options, output
+from livegate.cli.command import command
 from livegate.cli.output import Styled
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 
 
 @command

@@ -12,9 +12,10 @@ from typing import Annotated, Any
 import typer
 
 from livegate.cli import options, output
+from livegate.cli.command import command
 from livegate.cli.names import Row
-from livegate.cli.session import Session, command
-from livegate.client.client import scope_query
+from livegate.cli.session import Session
+from livegate.client.scopes import scope_query
 from livegate.client.transport import path
 from livegate.wire.base import format_time
 
@@ -57,8 +58,7 @@ def history(
 
     A request is in a period if it was asked in it or ended in it. Times are in UTC.
     """
-    if as_csv and cli.as_json:
-        raise typer.BadParameter("choose it or --json, not both.", param_hint="--csv")
+    cli.keep_for("--csv", as_csv)
     if since and until and since >= until:
         raise typer.BadParameter("it must be before --until.", param_hint="--since")
     most = limit if limit is not None else 0 if as_csv or since else 50

@@ -155,6 +155,11 @@ class Where:
     def is_named(self) -> bool:
         return self.tenant or self.org is not None or self.project is not None
 
+    def refuse_pasted_path(self) -> None:
+        """Pasted from a table, a path would be taken for one step, and name a segment that no run is in."""
+        if any(re.search(r"[^/]/[a-z][a-z0-9_-]*:", step) for step in self.segment or ()):
+            raise typer.BadParameter("give each step of a path its own --segment.", param_hint="--segment")
+
     def words(self) -> list[str]:
         """The same scope, as options for another command."""
         named = [

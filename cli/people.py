@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from livegate.cli import options, output
+from livegate.cli.command import command
 from livegate.cli.names import Row
 from livegate.cli.resource import Resource, changes, given, only
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 from livegate.core.roles import ProjectRole, ReviewerRole
 
 people = Resource(

@@ -9,7 +9,7 @@ from livegate.cli.names import Row
 from livegate.cli.output import Styled
 from livegate.cli.resource import Resource
 from livegate.cli.session import Session
-from livegate.client.client import scope_query
+from livegate.client.scopes import scope_query
 from livegate.core.errors import LivegateError
 from livegate.wire.scopes import WireScope
 
@@ -40,7 +40,14 @@ def publish(
 
     A scope option replaces the file's scope. In the file, projectId and orgId may be slugs.
     """
+    where.refuse_pasted_path()
     body = {key: value for key, value in options.load_object(file).items() if key not in _SET_BY_LIVEGATE}
+    if "spec" not in body:
+        raise LivegateError(
+            "bad-input",
+            f"To be published, {file} must hold id, version, agentId and scope, with the rules under `spec`. "
+            "`livegate init` writes an example.",
+        )
     body["scope"] = (
         where.scope(cli.client).model_dump(exclude_none=True)
         if where.is_named
@@ -50,6 +57,7 @@ def publish(
         policy = cli.call("POST", "gate-policies", body=body)
     except LivegateError as error:
         if error.code == "gate-policy-already-registered" and (policy := _the_same(cli, body)):
+            _warn_if_outranked(cli, policy)
             return cli.done(
                 policy, f"Policy {policy['id']} {policy['version']} is published already; nothing changed."
             )
@@ -92,10 +100,21 @@ def _pin_in_place(cli: Session, agent: str, version: str, scope: WireScope) -> N
     cli.say(f"Pinned {agent} {version} in place for {cli.names.phrase(scope)}.")
 
 
+def _warn_if_outranked(cli: Session, policy: Row) -> bool:
+    """Rules under a lower number than the policy's highest gate nothing."""
+    highest: str = cli.call("GET", "gate-policies", policy["id"])["version"]
+    if outranked := highest != policy["version"]:
+        cli.warn([f"These rules do not apply: {policy['id']} {highest} is higher than {policy['version']}."])
+    return bool(outranked)
+
+
 def _show(cli: Session, policy: Row, verb: str) -> None:
-    cli.give(policy)
     scope = cli.names.phrase(policy["scope"])
-    verb = "is unregistered. It gated" if "unregisteredAt" in policy else verb
+    if "unregisteredAt" in policy:
+        verb = "is unregistered. It gated"
+    elif _warn_if_outranked(cli, policy):
+        verb = "would gate"
+    cli.give(policy)
     cli.say(
         Styled(
             f"Policy {policy['id']} {policy['version']} {verb} {policy['agentId']} for {scope}:",

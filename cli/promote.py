@@ -1,7 +1,5 @@
 """`livegate promote`: the whole CI step. It is safe to run again."""
 
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
@@ -11,13 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from livegate.cli import exits, following, github, options, output
+from livegate.cli.command import AsMarkdown, command
 from livegate.cli.deploy import show_report
 from livegate.cli.following import Patience
 from livegate.cli.output import Styled
 from livegate.cli.results import EVIDENCE, Results
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 from livegate.cli.verdict import markdown
 from livegate.core.errors import LivegateError
+from livegate.core.evidence import UPLOAD
 from livegate.wire.evals import EvalUpload
 from livegate.wire.promotions import PromotionCheck, PromotionReply
 from livegate.wire.scopes import WireScope
@@ -88,7 +88,7 @@ def promote(
         bool, typer.Option("--again", help="Ask even if it was rolled back, recalled or rejected.")
     ] = False,
     allow_breaking: options.AllowBreaking = False,
-    as_markdown: Annotated[bool, typer.Option("--markdown", help="Print the verdict as Markdown.")] = False,
+    as_markdown: AsMarkdown = False,
 ) -> None:
     """Ask for a version to go live: deploy its pack, upload its results, ask the gate, and follow.
 
@@ -98,12 +98,8 @@ def promote(
         raise typer.BadParameter("name a VERSION, or a pack with --pack FILE, but not both.")
     if eval_run is not None and results.candidate:
         raise typer.BadParameter("choose it or --candidate, not both.", param_hint="--eval-run")
-    if as_markdown and cli.as_json:
-        raise typer.BadParameter("choose it or --json, not both.", param_hint="--markdown")
-    if any(re.search(r"[^/]/[a-z][a-z0-9_-]*:", step) for step in where.segment or ()):
-        # Pasted from a table, a path would be taken for one step, and name a segment that no run is in.
-        raise typer.BadParameter("give each step of a path its own --segment.", param_hint="--segment")
-    cli.quiet |= as_markdown
+    cli.keep_for("--markdown", as_markdown)
+    where.refuse_pasted_path()
     try:
         # Everything is read before anything is sent, so that a bad file changes nothing.
         upload, source = (
@@ -131,14 +127,19 @@ def promote(
         ask = Ask(agent, version, scope, terms)
         if check:
             raise typer.Exit(_show_check(cli, ask, ask.check(cli), as_markdown))
-        request = _standing(
-            cli, ask, is_upload=upload is not None, keep_rejection=may_be_rerun
-        ) or cli.client.promote(agent, version, scope, reason=reason, source=source, timeout=0, **terms)
+        earlier = _standing(cli, ask, is_upload=upload is not None, may_be_rerun=may_be_rerun)
+        request = earlier or cli.client.promote(
+            agent, version, scope, reason=reason, source=source, timeout=0, **terms
+        )
     except LivegateError as error:
         github.add_summary(markdown(f"{agent} was not promoted. {error.message}", [], None))
         raise
     request = following.follow(cli, request, patience)
     cli.give(request)
+    if request.status == "promoted" and request.policy is None and (upload or eval_run):
+        _warn_of_no_gate(cli, ask)
+    if any(each.name == "comparison.required" and not each.passed for each in request.checks):
+        cli.say("Give its results with --candidate FILE, or name a run with --eval-run ID.")
     _publish(cli, following.headline(cli, request), request, as_markdown)
     github.set_outputs(
         {
@@ -201,7 +202,7 @@ def _upload(cli: Session, results: Results, body: EvalUpload, scope: WireScope) 
     return results.upload(cli, body, scope).run_id
 
 
-def _standing(cli: Session, ask: Ask, *, is_upload: bool, keep_rejection: bool) -> PromotionReply | None:
+def _standing(cli: Session, ask: Ask, *, is_upload: bool, may_be_rerun: bool) -> PromotionReply | None:
     """The earlier request that this one repeats, if reviewers have it or have answered it.
 
     The server joins requests with the same evidence. A job that is run again may have new evidence.
@@ -215,16 +216,15 @@ def _standing(cli: Session, ask: Ask, *, is_upload: bool, keep_rejection: bool) 
     if not same:
         return None
     last = same[0]
-    same_evidence = last.eval_run_id == ask.terms["eval_run_id"]
-    if last.status == "rejected" and keep_rejection and (same_evidence or is_upload):
+    if last.status == "rejected" and may_be_rerun:
         cli.warn(["A reviewer has rejected this version here. To ask once more, add --again."])
         return last
     if last.status != "pending-approval":
         return None
-    if not same_evidence:
-        with suppress(LivegateError):
+    if last.eval_run_id != ask.terms["eval_run_id"]:
+        if is_upload or may_be_rerun:
             verdict = ask.check(cli)
-            if is_upload and verdict.outcome == "needs-approval" and verdict.policy == last.policy:
+            if verdict.outcome == "needs-approval" and verdict.policy == last.policy:
                 cli.say("These results pass too. An earlier request waits for approval, on its own results:")
                 return last
         withdraw = output.command_line("promotions", "withdraw", ask.agent, last.id)
@@ -237,7 +237,7 @@ def _standing(cli: Session, ask: Ask, *, is_upload: bool, keep_rejection: bool) 
 def _check_unpublished(cli: Session, agent: str, scope: WireScope, results: Results) -> PromotionCheck:
     """The server judges only versions that it has, so its policy is applied to the files here."""
     from livegate.cli.check import load_results
-    from livegate.client.client import scope_query
+    from livegate.client.scopes import scope_query
     from livegate.core.gate import evaluate_results
     from livegate.core.policy import parse_spec
     from livegate.core.results import summarize
@@ -250,14 +250,20 @@ def _check_unpublished(cli: Session, agent: str, scope: WireScope, results: Resu
         policy = None
     spec = parse_spec(policy["spec"] if policy else {})
     found: dict[str, Any] = {"outcome": "needs-approval" if spec.approvals else "would-promote", "checks": []}
-    if spec.needs_evidence:
-        if results.candidate is None or results.baseline == "live":
-            raise LivegateError(
-                "bad-input",
-                "This version is not deployed, and --check deploys nothing. Run `livegate deploy` first, "
-                "or give the results as files: --candidate FILE, and --baseline FILE if the policy compares.",
-            )
-        evidence = summarize(*load_results(results.files(), results.facts()))
+    sources = spec.comparison.sources if spec.comparison else None
+    takes_files = sources is None or UPLOAD in sources
+    if spec.needs_evidence and (results.candidate is None or results.baseline == "live" or not takes_files):
+        files = ", or give the results as files: --candidate FILE, and --baseline FILE if the policy compares"
+        raise LivegateError(
+            "bad-input",
+            "This version is not deployed, and --check deploys nothing. "
+            f"Run `livegate deploy` first{files if takes_files else ''}.",
+        )
+    if policy and results.candidate:
+        baseline = None if results.baseline == "live" else results.baseline
+        evidence = summarize(
+            *load_results(results.picking.files(results.candidate, baseline), results.facts.stated())
+        )
         verdict = evaluate_results(spec, evidence, now=datetime.now(UTC))
         found |= {"checks": verdict.checks, "evidence": evidence} | (
             {} if verdict.passed else {"outcome": "gate-failed"}
@@ -286,9 +292,17 @@ def _show_check(cli: Session, ask: Ask, verdict: PromotionCheck, as_markdown: bo
             "scope now then",
         )
     cli.warn(verdict.warnings)
+    if verdict.policy is None:
+        _warn_of_no_gate(cli, ask)
     cli.say(Styled(sentence, "green" if code == exits.OK else "red"), " Nothing was asked.")
     _publish(cli, sentence, verdict, as_markdown)
     return code
+
+
+def _warn_of_no_gate(cli: Session, ask: Ask) -> None:
+    cli.warn(
+        [f"No policy applies to {ask.agent} for {cli.names.phrase(ask.scope)}, so no results are judged."]
+    )
 
 
 def _publish(

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from livegate.cli import options
+from livegate.cli.command import command
 from livegate.cli.output import Styled
 from livegate.cli.resource import Resource
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 from livegate.core.errors import LivegateError
 
 _recorded = Resource("run", "runs", "")

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
+from livegate.cli.command import command
 from livegate.cli.names import Row
 from livegate.cli.options import Version, completing
 from livegate.cli.output import Styled, line
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 from livegate.core.errors import LivegateError
 
 Command = Callable[..., None]
@@ -104,7 +105,7 @@ def only(found: list[Row], noun: str, name: str) -> Row:
 
 
 def is_uuid(name: str) -> bool:
-    from livegate.client.client import UUID
+    from livegate.client.scopes import UUID
 
     return UUID.fullmatch(name) is not None
 

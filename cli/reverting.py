@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from livegate.cli import exits, options, output
+from livegate.cli.command import command
 from livegate.cli.output import Styled
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 from livegate.core.errors import LivegateError
 from livegate.core.scopes import nearest
 

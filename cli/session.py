@@ -1,22 +1,17 @@
-"""What a command that talks to a server is given, and the decorator that gives it."""
+"""What a command that talks to a server is given."""
 
-import functools
-import inspect
 import json
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
-
-from livegate.cli import exits, output
+from livegate.cli import output
+from livegate.cli.command import Printer
 from livegate.cli.connection import connect
 from livegate.cli.names import Names, Row
 from livegate.cli.output import Piece, Styled
-from livegate.core.errors import LivegateError
 
 if TYPE_CHECKING:
     from livegate.client import Client
@@ -24,16 +19,10 @@ if TYPE_CHECKING:
 _PEOPLE = ("requestedBy", "createdBy", "setBy", "uploadedBy", "principal", "actor", "reviewers", "approvers")
 
 
-@dataclass
-class Session:
-    """With `--json`, standard output holds one JSON value and nothing else."""
-
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False
-
+class Session(Printer):
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.warnings: list[str] = []
-        self.quiet = self.as_json
-        """Whether standard output is kept for a document, so that lines for people are left out."""
 
     @cached_property
     def client(self) -> "Client":
@@ -78,11 +67,6 @@ class Session:
         for warning in warnings:
             self.warnings.append(self.names.within(warning))
             output.warn(self.warnings[-1])
-
-    def give(self, result: Any) -> None:
-        """The command's result, for `--json`."""
-        if self.as_json:
-            typer.echo(json.dumps(result, indent=2, default=lambda model: json.loads(model.encode())))
 
     def done(self, result: Any, sentence: str) -> None:
         self.give(result)
@@ -132,45 +116,12 @@ class Session:
             return self.names.project(value) if key == "projectId" else self.names.org(value)
         return output.status(value) if key in ("status", "outcome", "action") else value
 
-    def fail(self, error: LivegateError) -> int:
-        told = {"code": error.code, "message": error.message, "details": error.details}
-        self.give({"error": told})
-        return exits.report(error, self.names.within if "client" in vars(self) else str)
+    def named(self, sentence: str) -> str:
+        return self.names.within(sentence) if "client" in vars(self) else sentence
 
     def close(self) -> None:
         if "client" in vars(self):
             self.client.close()
-
-
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Makes a Typer command of a function that takes `cli: Session`.
-
-    A parameter whose type is a dataclass becomes that class's fields, so a set of options is declared once.
-    """
-    own = inspect.signature(function).parameters
-    groups: dict[str, Any] = {
-        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
-    }
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    in_order = sorted(own, key=lambda name: name == "cli")
-    flat = [each for name in in_order for each in fields.get(name, {name: own[name]}).values()]
-
-    @functools.wraps(function)
-    def run(**given: Any) -> None:
-        made = {
-            name: group(**{key: given.pop(key) for key in fields[name]}) for name, group in groups.items()
-        }
-        try:
-            function(**given, **made)
-        except LivegateError as error:
-            raise typer.Exit(made["cli"].fail(error)) from None
-        finally:
-            made["cli"].close()
-
-    signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
-    run.__signature__ = signature  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in flat}
-    return run
 
 
 def _dig(row: Any, key: str) -> Any:

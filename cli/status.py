@@ -4,9 +4,10 @@ from collections import defaultdict
 from typing import Any
 
 from livegate.cli import options
+from livegate.cli.command import command
 from livegate.cli.names import Row
 from livegate.cli.output import Styled
-from livegate.cli.session import Session, command
+from livegate.cli.session import Session
 
 OPEN = "queued,awaiting-eval,pending-approval"
 REQUEST_COLUMNS = (

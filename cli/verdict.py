@@ -6,6 +6,8 @@ Both are drawn from the wire models, so a verdict from the server and one made l
 import re
 from collections.abc import Iterator, Sequence
 
+import typer
+
 from livegate.cli.output import printable
 from livegate.core.checks import counted, figure
 from livegate.core.evidence import lower_is_better
@@ -15,7 +17,16 @@ _METRIC_HEADER = ("Metric", "Baseline", "Candidate", "Change", "90% interval", "
 _LISTED = 10
 
 
-def print_verdict(headline: str | None, checks: Sequence[CheckReply], evidence: EvidenceReply | None) -> None:
+def print_verdict(
+    headline: str | None,
+    checks: Sequence[CheckReply],
+    evidence: EvidenceReply | None,
+    *,
+    as_markdown: bool = False,
+) -> None:
+    if as_markdown:
+        typer.echo(markdown(headline or "", checks, evidence).encode(), nl=False)
+        return
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -264,7 +264,7 @@ class _Block:
 
 
 def _hint(key: str, kind: str) -> str:
-    home = next((block for block, keys in _KEYS.items() if key in keys), None)
+    home = next((block for block, keys in _KEYS.items() if key in keys and block != "suite"), None)
     if home:
         return "it belongs at the top of the policy" if home == "spec" else f"it belongs under {home!r}"
     if meant := _nearest_word(key, _KEYS[kind]):

@@ -106,6 +106,11 @@ def _names(spellings: Collection[str]) -> dict[str, str]:
     return {name: first.setdefault(metric_key(name), name) for name in spellings}
 
 
+def mostly_errored(run: Evidence) -> bool:
+    """As a baseline, such a run would leave a drop few cases to show in."""
+    return 2 * (run.errors or 0) > (run.cases or 0)
+
+
 def comparable(run: Evidence, earlier: Evidence) -> bool:
     """Whether an earlier run's cases may be a run's baseline: they were judged alike, on the same suite."""
     if run.class_weights == "restricted-only" and earlier.class_weights != run.class_weights:

@@ -38,6 +38,8 @@ class FileResults:
     baseline: Attempts | None
     status: Ending
     finished_at: datetime | None
+    is_own_baseline: bool = False
+    """Both sides were read from the same place in the same file."""
 
 
 @contextmanager
@@ -76,7 +78,8 @@ def read_files(files: ResultFiles) -> FileResults:
             )
     new_ids, old_ids = _paired_ids(files.candidate, new, path, old)
     candidate, baseline = zip(new_ids, new.attempts, strict=True), zip(old_ids, old.attempts, strict=True)
-    return FileResults(list(candidate), list(baseline), new.status, new.finished_at)
+    same = same_file and new.version == old.version
+    return FileResults(list(candidate), list(baseline), new.status, new.finished_at, same)
 
 
 @contextmanager

@@ -24,14 +24,13 @@ def upload_body(
     facts: RunFacts | None = None,
 ) -> EvalUpload:
     """The body of `POST /v1/eval-runs`. `scope` says whose live version `--baseline live` means."""
-    has_baseline = files.baseline is not None or files.baseline_label is not None
-    if has_baseline and not baseline_version:
-        raise LivegateError("bad-input", "Say which version the baseline measured, with --baseline-version.")
-    if baseline_version and not has_baseline:
-        raise LivegateError(
-            "bad-input", "--baseline-version needs that version's results, in --baseline FILE."
-        )
     results = read_files(files)
+    if results.is_own_baseline:
+        raise LivegateError(
+            "bad-input",
+            f"The candidate and the baseline are the same results, in {files.candidate}. Give the baseline's "
+            "own file, or pick two versions with --candidate-label and --baseline-label.",
+        )
     facts = facts or RunFacts()
     body: dict[str, object] = {
         **dict(facts),

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from livegate.core.access import Principal, denied
 from livegate.core.errors import Issue, LivegateError, invalid
 from livegate.core.evidence import CLOCK_SKEW, AgentVersion, Evidence
-from livegate.core.results import Results, comparable, summarize, tally
+from livegate.core.results import Results, comparable, mostly_errored, summarize, tally
 from livegate.core.scopes import TENANT
 from livegate.evals.uploads import attempts_of, stated_evidence
 from livegate.services import finding
@@ -191,7 +191,10 @@ def _live_cases(work: Work, who: Principal, body: EvalUpload, project_id: str) -
         stored
         for stored in store.cases_of_version(work.tx, agent.id, version, project_ids)
         if comparable(wanted, stored.evidence)
-        and (stored.side == "baseline" or stored.evidence.pins_digest in (None, digest))
+        and (
+            stored.side == "baseline"
+            or (stored.evidence.pins_digest in (None, digest) and not mostly_errored(stored.evidence))
+        )
     ]
     if not usable:
         raise _invalid(

@@ -85,7 +85,7 @@ def _from_rows(rows: list[dict[str, Any]], picks: Picks) -> Reading:
     attempts = [
         _attempt(row)._replace(score_weights=each) for row, each in zip(own, _weights(own), strict=True)
     ]
-    return Reading(attempts, _ids(tests, picks))
+    return Reading(attempts, _ids(tests, picks), version=str(chosen))
 
 
 def _weights(rows: list[dict[str, Any]]) -> list[dict[str, float]]:
@@ -222,7 +222,7 @@ def _from_csv(grid: Grid, picks: Picks) -> Reading | None:
         attempts.append(_csv_attempt(row, columns, metrics, grid.place(number)))
     if not attempts:
         raise unreadable("it has no rows of results")
-    return Reading(attempts, _ids(tests, picks))
+    return Reading(attempts, _ids(tests, picks), version=str(own[0]))
 
 
 def _version_columns(header: list[str]) -> list[tuple[tuple[str, str], list[int]]]:

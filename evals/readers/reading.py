@@ -43,6 +43,8 @@ class Reading:
     """Why `ids` is empty, and what to do about it."""
     status: Ending = "completed"
     finished_at: datetime | None = None
+    version: str = ""
+    """Tells it from the file's other versions."""
     maybe_versions: Sequence[str] = ()
     """Columns read as metrics that could as well be versions."""
 

@@ -69,6 +69,7 @@ def read(content: Content, picks: Picks) -> Reading | None:
         attempts,
         ids={} if id_index is None else {"id": _ids(grid, id_index)},
         no_ids=f"no column plainly holds the case id. Pick one of {listed(names)} with --id-column",
+        version=f"{grid.lines[0]}:{columns[0].index}",
         maybe_versions=strange if len(strange) == len(columns) > 1 else (),
     )
 

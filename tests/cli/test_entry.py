@@ -77,6 +77,11 @@ def test_the_shell_completes_commands_options_agents_and_projects(cli, served, m
     assert completions(f"rollback {AGENT} --project d") == ["default"]
 
 
+def test_a_command_with_no_server_gives_its_error_as_json_too(livegate):
+    for line in ("check --policy none.yaml", "evals compare"):
+        assert livegate(f"{line} --candidate none.csv --json", exit=1).json["error"]["code"] == "bad-input"
+
+
 def test_init_keeps_what_is_there_and_writes_any_plain_id_as_text(livegate):
     Path("policy.yaml").write_text("mine")
     assert "Kept" in livegate("init 1.10").out

@@ -62,6 +62,58 @@ def test_a_step_run_again_opens_no_second_approval_even_with_fresh_results(cli, 
     assert len(approvals(served)) == 2
 
 
+def test_a_step_that_names_a_fresh_eval_run_each_time_is_as_safe_to_run_again(cli, served, ci, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    served.gated(floor(0.5) | APPROVAL, "1.1.0")
+
+    def step(exit):
+        run = served.eval_run("1.1.0", 0.9)
+        return cli(f"promote {AGENT} 1.1.0 --json --eval-run {run}", exit=exit, token=ci).json
+
+    first = step(4)
+    assert step(4)["id"] == first["id"]
+    served.decide(first, "reject")
+    assert (step(3)["status"], len(approvals(served))) == ("rejected", 1)
+
+
+def test_results_are_never_their_own_baseline(cli, served):
+    served.gated({"metrics": [{"name": "passRate", "maxDrop": 0}]}, "1.1.0")
+    Path("both.csv").write_text("id,v1,v2\na,pass,pass\n")
+    step = f"promote {AGENT} 1.1.0 --baseline-version 1.0.0 --candidate"
+    for same in (
+        f"{promptfoo('new.json')} --baseline ./new.json",
+        "both.csv --candidate-label v2 --baseline-label V2",
+    ):
+        assert "the same results" in cli(f"{step} {same}", exit=1).err
+        assert "the same results" in cli(f"evals compare --candidate {same}").err
+    cli(f"{step} both.csv --candidate-label v2 --baseline-label v1")
+
+
+def test_it_says_when_results_are_needed_and_when_nothing_judged_them(cli, served):
+    served.publish("0.9.0")
+    served.promote("0.9.0")
+    pack("1.0.0")
+    promptfoo("new.json", range(40))
+    for more in (["--check"], []):
+        assert "No policy applies" in cli(STEP, *more).err
+    served.policy(floor(0.5))
+    pack("1.1.0")
+    assert "--candidate FILE" in cli(f"promote {AGENT} --pack pack.json", exit=3).out
+
+
+@pytest.mark.parametrize(
+    ("spec", "failing", "exit"), [({"comparison": {"sources": ["ci"]}}, "", 1), (APPROVAL, "b,error\n", 3)]
+)
+def test_a_check_of_an_undeployed_version_passes_no_files_that_the_server_refuses(
+    cli, served, spec, failing, exit
+):
+    served.gated(spec)
+    pack("1.1.0")
+    Path("new.json").write_text(f"id,result\na,pass\n{failing}")
+    cli(STEP, "--check", exit=exit)
+    cli(STEP, exit=3)
+
+
 @pytest.mark.parametrize("whose", ["a service account", "a person"])
 def test_a_step_run_again_undoes_no_rollback(cli, served, ci, whose):
     token = ci if whose == "a service account" else served.token
@@ -186,6 +238,9 @@ def test_a_bad_policy_pins_nothing(cli, served):
     served.publish("1.0.0")
     write("policy.json", {"id": "gate", "version": "1.0.0", "agentId": AGENT, "spec": {"metric": []}})
     assert "metrics" in cli("policies publish policy.json --tenant --pin-in-place", exit=1).err
+    write("rules.json", floor(0.5))
+    assert "under `spec`" in cli("policies publish rules.json", exit=1).err
+    cli("policies publish policy.json -p default --segment a:b/c:d --pin-in-place", exit=2)
     assert served.history() == []
 
 

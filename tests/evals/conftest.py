@@ -5,7 +5,6 @@ import pytest
 from typer.testing import CliRunner
 
 from livegate.cli.main import app
-from livegate.core.errors import LivegateError
 
 
 class Outcome(NamedTuple):
@@ -23,11 +22,10 @@ def offline():
     """Runs a command that needs no server. A refusal of the input gives exit code 1 and its message."""
 
     def run(*args):
-        try:
-            result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
-        except LivegateError as error:
-            return Outcome(1, error.message)
-        return Outcome(result.exit_code, result.output)
+        result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
+        return Outcome(
+            result.exit_code, result.stderr.strip() if result.exit_code in (1, 2) else result.stdout
+        )
 
     return run
 

@@ -24,7 +24,7 @@ def test_every_form_shows_the_checks_the_interval_and_the_flips_and_exits_by_the
 ):
     outcome = check(f"metrics: [{{name: passRate, maxDrop: {max_drop}}}]", *form)
     assert outcome.code == code
-    for shown in ("metric.passRate.maxDrop", "-0.25", "-0.731", '"a","b"' if "--json" in form else "a, b"):
+    for shown in ("metric.passRate.maxDrop", "-0.25", "-0.731", '"b"' if "--json" in form else "a, b"):
         assert shown in outcome.text
 
 

@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 
 from livegate.core import limits
-from livegate.core.errors import LivegateError
 from livegate.evals.files import ResultFiles
 from livegate.evals.uploads import upload_body
 from tests.support.api import AGENT, floor, in_project
@@ -119,6 +118,8 @@ def test_the_live_baseline_is_the_serving_versions_stored_cases(api):
     upload(api, side("1.1.0", 1), suite={"id": "another"})
     upload(api, side("1.1.0", 1), pinsDigest="sha256:other")
     upload(api, side("1.1.0", 1), projectId=api.project("elsewhere"))
+    outage = [{"id": f"c{n}", "passed": False, "error": n > 0} for n in range(10)]
+    upload(api, {"version": "1.1.0", "cases": outage})
     third = upload(api, side("1.2.0", 8), baseline="live")
     assert third["baselineRunId"] == second["runId"]
     assert failed_checks(api.promote("1.2.0", evalRunId=third["runId"])) == ["metric.passRate.maxDrop"]
@@ -198,8 +199,6 @@ def test_the_server_judges_uploaded_files_as_check_does(api, offline, save):
     ]
     for key in ("status", "cases", "errors", "erroredIds", "missingIds", "skippedIds", "metrics"):
         assert served[key] == local[key]
-    with pytest.raises(LivegateError, match="--baseline-version"):
-        upload_body(AGENT, "1.1.0", ResultFiles(new, old))
 
 
 def test_the_kindgi_client_reads_uploads(served):

@@ -23,9 +23,11 @@ def test_an_empty_policy_asks_nothing_and_approvals_have_safe_defaults():
 
 
 def test_every_issue_is_listed_and_a_mistyped_key_names_the_right_one():
-    raw = {"metrics": [{"name": "passRate", "max_drop": 0.1}], "Approvals": {}, "minCases": 3}
+    raw = {"metrics": [{"name": "passRate", "max_drop": 0.1}], "Approvals": {}, "minCases": 3, "id": "g"}
     assert issues(raw, "/spec") == {
         "/spec/Approvals": "unknown key; did you mean 'approvals'?",
+        "/spec/id": "unknown key; the keys here are comparison, evidence, metrics, replay, approvals, "
+        "onlyRestrictedClasses",
         "/spec/minCases": "unknown key; it belongs under 'evidence'",
         "/spec/metrics/0/max_drop": "unknown key; did you mean 'maxDrop'?",
     }
