@@ -12,6 +12,7 @@ PADDING = " \t\r\n\xa0\u202f\u200b\ufeff\x1a"
 MISSING = {"", "-", "--", "–", "—", "?", "n/a", "n.a.", "na", "<na>", "nan", "null", "none", "nil", "\\n"}
 MISSING |= {"inf", "-inf", "infinity", "-infinity"}
 ERRORS = {"error", "errored", "err", "exception", "timeout", "timed out", "crashed", "cancelled", "canceled"}
+ERRORS |= {"aborted", "killed", "interrupted"}
 SKIPS = {"skip", "skipped", "xfail", "xfailed"}
 VERDICTS = {"pass": 1.0, "passed": 1.0, "fail": 0.0, "failed": 0.0}
 FLAGS = (

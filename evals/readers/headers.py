@@ -2,7 +2,7 @@
 
 import re
 
-from livegate.evals.readers.reading import ID_NAMES
+from livegate.evals.readers.reading import ID_NAMES, word
 
 
 def _words(*lines: str) -> set[str]:
@@ -18,25 +18,33 @@ ID_TIERS = (
     LOOSE_IDS,
     INPUTS,
 )
-VERSIONS = _words("version agentversion promptversion variant model provider agent experiment arm")
+VERSIONS = _words("version agentversion promptversion variant model provider agent experiment arm commit")
 REPEATS = _words("repeat epoch trial attempt run seed judge grader rater annotator reviewer")
 METRICS = _words("metric metricname scorer evaluator criterion")
 WEIGHTS = _words("weight weights caseweight")
-ERRORS = _words("error errors errormessage errored exception")
+ERRORS = _words("error errors errormessage errormsg errortext err errored exception")
 PASSES = _words(
     "pass passed passfail passrate ispass ispassed success correct iscorrect result outcome verdict ok"
 )
 SCORES = PASSES | _words("score accuracy value grade rating")
-NEVER_SCORES = _words(
+_NEVER_SCORES = _words(
     "index idx no nr row date timestamp createdat threshold temperature note notes comment comments",
     "expected expectedoutput answer output response actual target reference",
-).union(VERSIONS, REPEATS, METRICS, *ID_TIERS)
+).union(REPEATS, METRICS, *ID_TIERS)
 
 VERSION_IN_NAME = re.compile(
     r"(?<![^\W_])(v\d+(?:\.\d+)*|\d+(?:\.\d+){2}|baseline|candidate|before|after|old|new)(?![^\W_]|\.\d)"
     r"|^\d+\.\d+$",
     re.IGNORECASE,
 )
+
+
+def is_version_name(name: str) -> bool:
+    return word(name) in VERSIONS or re.search(r"[\W_](?i:version)$|[a-z]Version$", name) is not None
+
+
+def is_never_score(name: str) -> bool:
+    return word(name) in _NEVER_SCORES or is_version_name(name)
 
 
 def is_id_name(name: str) -> bool:

@@ -39,9 +39,7 @@ def score_columns(grid: Grid, names: dict[str, int], picks: Picks) -> list[Score
         wanted = [
             n
             for n in names
-            if word(n) not in headers.NEVER_SCORES
-            and not headers.is_id_name(n)
-            and not n.startswith("(column")
+            if not headers.is_never_score(n) and not headers.is_id_name(n) and not n.startswith("(column")
         ]
     mark = next(filter(None, (cells.proven_mark(grid.column(names[name])[:1000]) for name in wanted)), None)
     columns = [

@@ -31,7 +31,10 @@ from livegate.evals.readers.scores import (
     score_columns,
 )
 
-_TOTAL = re.compile(r"\b(?:(?:sub)?tota+l[es]?|sum|summe|gesamt\w*)\b", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"\b(?:(?:sub)?tota+l[es]?|sum|summe|gesamt\w*|count|anzahl)\b|^(?:n|cases|passed|failed)\W*$",
+    re.IGNORECASE,
+)
 
 
 def read(content: Content, picks: Picks) -> Reading | None:
@@ -98,7 +101,7 @@ def _column_names(grid: Grid) -> dict[str, int]:
     for index, name in enumerate(grid.header):
         if not name or re.fullmatch(r"unnamed: \d+|#", name, re.IGNORECASE):
             name = f"(column {index + 1})"
-        if name in names and word(name) not in headers.NEVER_SCORES:
+        if name in names and not headers.is_never_score(name):
             raise unreadable(f"two columns are named {name!r}; rename one")
         names.setdefault(name, index)
     return names
@@ -117,7 +120,7 @@ def _id_column(grid: Grid, names: dict[str, int]) -> str | None:
         found = [
             name
             for name, index in names.items()
-            if word(name) not in headers.NEVER_SCORES | headers.SCORES
+            if not (headers.is_never_score(name) or word(name) in headers.SCORES)
             and (
                 headers.is_id_name(name)
                 or (_is_unique(column := grid.column(index)) and not cells.is_value(column[0]))
@@ -136,7 +139,7 @@ def _without_idless_blanks(grid: Grid, id_index: int | None) -> Grid:
     """Drops rows that have neither an id nor a result, such as a line of units or a stray remark."""
     if id_index is None or all(row[id_index] for row in grid.rows):
         return grid
-    scored = [i for i, name in enumerate(grid.header) if name and word(name) not in headers.NEVER_SCORES]
+    scored = [i for i, name in enumerate(grid.header) if name and not headers.is_never_score(name)]
     kept = grid.only(
         [
             bool(row[id_index])
@@ -197,14 +200,14 @@ def _tells_versions(name: str, column: list[str], ids: list[str], picks: Picks) 
     values, cases, pairs = set(folded), len(set(ids)), len(set(zip(ids, folded, strict=True)))
     if pairs == cases:
         return False
-    if word(name) in headers.VERSIONS:
+    if headers.is_version_name(name):
         return True
     # Under any other name, versions show as a few labels that each come with nearly every case.
     if len(values) > 20 or pairs < 0.8 * cases * len(values) or word(name) in headers.METRICS:
         return False
     if any(map(cells.is_value, values)):
         return word(name) in headers.REPEATS and picks.label in column
-    if word(name) in headers.NEVER_SCORES:
+    if headers.is_never_score(name) and word(name) != "prompt":
         return picks.label in column or all(map(headers.VERSION_IN_NAME.search, values))
     return cases > 1 and not any(map(cells.is_missing, values))
 

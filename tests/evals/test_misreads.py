@@ -71,6 +71,11 @@ def test_two_promptfoo_runs_in_one_file_are_not_averaged(compare):
     [
         ("id,score\na,0.5\nb,0.5\nc,0.5\nTotal score,1.5\n", "line 5: 'Total score' looks like a total"),
         ("id,score\na,1\nb,1\nc,1\nSubtotal,3\nd,0\n", "line 5: 'Subtotal' looks like a total"),
+        ("id,score\na,1\nb,0\nc,1\nAverage,0.67\nCount,3\n", "line 6: 'Count' looks like a total"),
+        ("id,score\na,1\nb,0\nc,1\n\nPassed:,2\nFailed:,1\n", "line 6: 'Passed:' looks like a total"),
+        ("id,app_version,passed\na,1.1,1\nb,1.1,1\na,1.2,0\nb,1.2,0\n", "versions: '1.1', '1.2'"),
+        ("id,commit,passed\na,41,1\nb,41,1\na,42,0\nb,42,0\n", "versions: '41', '42'"),
+        ("id,prompt,passed\na,short,1\nb,short,1\na,long,0\nb,long,0\n", "versions: 'short', 'long'"),
         ("id,score\na,20%\nb,30\n", "line 3: '30' under 'score' has no % sign"),
         ("id,score,tokens\na,1,900\nb,1,1.2k\n", "'1.2k' under 'tokens'"),
         ("id,score,latency_ms\na,1,900\nb,1,1.2 s\n", "'1.2 s' under 'latency_ms'"),
@@ -81,6 +86,11 @@ def test_two_promptfoo_runs_in_one_file_are_not_averaged(compare):
 def test_a_table_that_could_mean_something_else_is_refused(compare, table, said):
     refusal = compare(table)
     assert (refusal.code, said in refusal.text) == (1, True), refusal.text
+
+
+@pytest.mark.parametrize("told", ["status\na,1,done\nb,1,aborted", "error_msg\na,1,\nb,1,Timeout"])
+def test_a_case_that_broke_off_is_an_error_whatever_its_score(compare, told):
+    assert compare(f"id,score,{told}\n").json["errored"] == ["b"]
 
 
 def test_a_case_may_have_total_in_its_name(compare):

@@ -103,6 +103,7 @@ def test_weights_count_and_an_omitted_one_is_1(compare):
         ("id,expected,output,order_id,correct\na,4,4,17,yes\nb,5,6,18,no\n", ["passRate"]),
         ("id,status,score\na,ok,0.5\nb,ok,0.1\n", ["score"]),
         ("id,toxic,result\na,yes,pass\nb,no,fail\n", ["passRate", "toxic"]),
+        ("id,app_version,conversion\na,2,0.5\n", ["conversion"]),
         ("id,hallucinated\na,yes\nb,no\n", ["hallucinated"]),
         ("id,metric,value\na,tone,1\na,accuracy,0\nb,tone,1\n", ["accuracy", "tone"]),
         ("question,pass\nWhy?,1\nsum,0\nHow?,1\n", ["passRate"]),
