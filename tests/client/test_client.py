@@ -125,6 +125,18 @@ def test_an_upload_is_opened_and_finished(client, served):
     assert [each.to_version for each in client.history(scope=client.scope())] == ["1.1.0", "1.0.0"]
 
 
+def test_deployments_and_approvals_are_read_by_their_filters(client, served):
+    served.gated(APPROVAL)
+    made = client.deploy({"id": "shop", "agents": [{"id": AGENT, "version": "1.1.0"}]}).deployment
+    assert [each.id for each in client.deployments("default", pack_id="shop")] == [made.id]
+    assert (client.deployment(made.id).pack_id, list(client.deployments(pack_id="other"))) == ("shop", [])
+
+    approval_id = client.promote(AGENT, "1.1.0").approval_id
+    assert [each.id for each in client.approvals("pending")] == [approval_id]
+    assert list(client.approvals("approved")) == list(client.approvals(mine=True)) == []
+    assert client.approval(approval_id).subject_ref.version == "1.1.0"
+
+
 @pytest.mark.parametrize(
     ("url", "token"),
     [
