@@ -16,7 +16,8 @@ _NEXT = {
     "auth-missing": _NEW_TOKEN,
     "auth-expired": _NEW_TOKEN,
     "auth-revoked": _NEW_TOKEN,
-    "permission-denied": "`livegate whoami` shows who you are, and `livegate projects grant` gives roles.",
+    "permission-denied": "`livegate whoami` shows who you are. "
+    "An admin gives roles with `livegate projects grant` and `livegate reviewers add`.",
     "agent-not-found": "`livegate agents list` shows the agents, and `livegate deploy pack.yaml` adds one.",
     "agent-version-not-found": "`livegate agents versions AGENT` shows the versions.",
     "identity-user-not-found": "`livegate people list` shows the people.",
