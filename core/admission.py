@@ -36,12 +36,22 @@ def require_deliberate(
     agent: ItemState, scope: Scope, version: str, who: Principal, *, again: bool | None
 ) -> None:
     """Keeps a re-run of CI from undoing a rollback or a recall."""
-    taken_out = version in agent.slot(scope).rolled_back or agent.versions[version].recalled
+    # Once a version is unregistered, deploying its pack again gives the same contents a new number.
+    asked = agent.versions[version]
+    twins = (
+        each
+        for each in agent.versions.values()
+        if not each.active
+        and (each.content_digest, each.pins_digest) == (asked.content_digest, asked.pins_digest)
+    )
+    taken_out = any(
+        each.recalled or each.version in agent.slot(scope).rolled_back for each in (asked, *twins)
+    )
     allowed = who.actor.kind == "user" if again is None else again
     if taken_out and not allowed and agent.slot(scope).version != version:
         raise LivegateError(
             "version-rolled-back",
-            f"{agent.id} {version} was rolled back or recalled from {scope}. "
+            f"{agent.id} {version} was rolled back or recalled from {scope}, or a version just like it was. "
             "To ask for it anyway, send `again: true` (on the command line, --again).",
         )
 

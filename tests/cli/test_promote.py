@@ -266,3 +266,18 @@ def test_a_terminal_shows_progress_and_an_interrupt_leaves_the_request_open(cli,
     assert process.returncode == 130
     assert b"The request stays open" in seen
     assert served.history()[0]["status"] == "pending-approval"
+
+
+def test_a_step_run_again_brings_back_no_recalled_version_under_a_new_number(cli, served):
+    served.gated(floor(0.5))
+    pack("1.1.0", instructions="Bad.")
+    promptfoo("new.json")
+    cli(STEP)
+    cli(f"recall {AGENT} 1.1.0")
+    cli(f"agents unregister {AGENT} 1.1.0")
+    for _ in "12":
+        cli(STEP, exit=3)
+    assert served.live() == "1.0.0"
+    cli(STEP, "--again")
+    cli(STEP)
+    assert served.live() == "1.1.1"
