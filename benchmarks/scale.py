@@ -33,14 +33,31 @@ GROWING = {
     "GET /v1/agents/{agent_id}/projects",
     "GET /v1/snapshot",
 }
-LISTS = "agents tools flows policies approvals deployments evals events projects orgs people reviewers tokens"
+# Filters that match little or nothing, and so tempt a query to read everything.
+FILTERED = [
+    "/v1/promotions?status=errored",
+    "/v1/promotions?status=queued,awaiting-eval,pending-approval",
+    "/v1/promotions?until=2020-01-01T00:00:00Z",
+    "/v1/promotions?since=2100-01-01T00:00:00Z",
+    f"/v1/agents/{BUSY}/promotions?status=errored",
+    f"/v1/agents/{BUSY}/promotions?scopeKind=tenant",
+    f"/v1/agents/{BUSY}/live?at=2100-01-01T00:00:00Z",
+    "/v1/approvals?status=expired",
+    "/v1/approvals?decidedBy=me",
+    "/v1/approvals?requiredRole=admin",
+    "/v1/events?after=0&type=version.recalled",
+    "/v1/agents?name=none",
+]
+LISTS = "agents tools flows policies promotions approvals deployments evals projects orgs people tokens"
 COMMANDS = [
     "--help",
     "status",
-    f"status {BUSY}",
+    "status agent-7",
     f"resolve {BUSY} --project default --segment company:live-7",
     "history --limit 50",
     f"history {BUSY} --limit 50",
+    "history agent-7",
+    "events --limit 50",
     f"promote {BUSY} {LIVE} --project default --segment company:live-7",
     f"promote {BUSY} {LIVE} --project default --segment company:live-7 --check",
     f"unpin {BUSY} --project default --segment company:live-7 --dry-run",
@@ -107,9 +124,35 @@ def time_routes(both: list[Store], receiver: Receiver) -> None:
         time.sleep(0.01)  # Lets the workers finish what the set-up woke them for.
         return lambda: request.send(on.admin).raise_for_status()
 
-    # Routes that add listeners come last, since every later change would be delivered to them.
-    names = sorted(ROUTES, key=lambda name: "slack" in name or "webhook-endpoints" in name)
-    report("Routes", {name: side_by_side(both, partial(prepare, name), 9) for name in names})
+    rows = {}
+    for name in ROUTES:
+        rows[name] = side_by_side(both, partial(prepare, name), 7)
+        for on in both:  # Or every later change would be delivered to them.
+            on.admin.send("DELETE", "/v1/slack")
+            for endpoint in on.admin.every("/v1/webhook-endpoints"):
+                on.admin.post(f"/v1/webhook-endpoints/{endpoint['endpointId']}/unregister")
+    report("Routes", rows)
+
+
+def time_sparse_lists(both: list[Store]) -> None:
+    """As the admin, through a filter; and as a reviewer whose one project has almost nothing in it."""
+    outsiders = {
+        on.size: on.admin.person(roles={on.admin.project("own"): "viewer"}, reviewer="senior") for on in both
+    }
+    lists = [
+        route.path
+        for name, route in ROUTES.items()
+        if (route.method, route.least) == ("GET", "member") and name not in GROWING
+    ]
+    rows = {
+        path: side_by_side(both, lambda on, path=path: partial(on.admin.get, path), 7) for path in FILTERED
+    } | {
+        f"{path}, from one project": side_by_side(
+            both, lambda on, path=path: partial(outsiders[on.size].get, path), 7
+        )
+        for path in [*lists, "/v1/approvals", "/v1/events?after=0"]
+    }
+    report("Sparse lists", rows)
 
 
 def time_commands(both: list[Store]) -> None:
@@ -194,10 +237,8 @@ def main() -> None:
         with store(postgres, SMALL, slack) as small:
             time_sweeps([small, large])
             time_commands([small, large])
+            time_sparse_lists([small, large])
             time_routes([small, large], receiver)
-        for endpoint in large.admin.every("/v1/webhook-endpoints"):
-            large.admin.post(f"/v1/webhook-endpoints/{endpoint['endpointId']}/unregister")
-        large.admin.send("DELETE", "/v1/slack")
         print()
         fairness(large)
         mass_expiry(large)

@@ -78,8 +78,10 @@ def history(
     asked = cli.client.pages(route, status=status, since=since, until=until, **query)
     requests = {row["id"]: row for row in islice(filter(wanted, asked), most + 1 if most else None)}
     types = [] if status else _OF_AGENTS + (_OF_THE_TENANT if agent is None and scope is None else [])
-    entries = []
-    for event in _events(cli, types + (_ENDINGS if since else []), since, until):
+    entries, start = [], since
+    if 0 < most < len(requests):  # Nothing older than these can be among the newest.
+        start = datetime.fromisoformat(min(row["createdAt"] for row in requests.values()))
+    for event in _events(cli, types + (_ENDINGS if since else []), start, until):
         if not wanted(data := event["data"]):
             continue
         if event["type"] not in _ENDINGS:
@@ -89,7 +91,7 @@ def history(
                 "GET", "agents", data["agentId"], "promotions", data["promotionId"]
             )
     entries = [_of_request(cli, row, as_csv) for row in requests.values()] + entries[::-1]
-    entries = cli.first(sorted(entries, key=lambda entry: entry["time"], reverse=True), most)
+    entries = cli.first(sorted(entries, key=lambda entry: entry["time"], reverse=True), most, "entries")
     if as_csv:
         if not cli.call("GET", "identity", "whoami")["tenantAdmin"]:
             output.warn("This holds only what your token may read. A full audit takes a tenant admin's.")

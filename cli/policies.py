@@ -126,9 +126,13 @@ def _show(cli: Session, policy: Row, verb: str) -> None:
 
 
 @policies.command("list")
-def list_policies(cli: Session, agent: options.OfAgent = None, every: options.Everything = False) -> None:
+def list_policies(
+    cli: Session, agent: options.OfAgent = None, every: options.Everything = False, limit: options.Limit = 50
+) -> None:
     """List each policy at its present version."""
-    cli.listing(cli.rows("gate-policies", agent_id=agent, include_retired=every), policies.columns)
+    cli.listing(
+        cli.rows("gate-policies", most=limit, agent_id=agent, include_retired=every), policies.columns
+    )
 
 
 @policies.command()

@@ -15,9 +15,9 @@ RequestId = Annotated[str, typer.Argument(metavar="REQUEST")]
 
 
 @promotions.command("list")
-def list_open(cli: Session, agent: options.AnyAgent = None) -> None:
+def list_open(cli: Session, agent: options.AnyAgent = None, limit: options.Limit = 50) -> None:
     """List the open requests. `livegate history` has the rest."""
-    rows = cli.rows(*(() if agent is None else ("agents", agent)), "promotions", status=OPEN)
+    rows = cli.rows(*(() if agent is None else ("agents", agent)), "promotions", most=limit, status=OPEN)
     cli.listing(rows, promotions.columns, "No request is open.")
 
 

@@ -17,9 +17,18 @@ def _group(kind: str) -> typer.Typer:
     items = Resource(kind, route, _VERSION_COLUMNS)
 
     @items.command("list", f"List each {kind} at its highest version.")
-    def list_items(cli: Session, project: options.Project = None, every: options.Everything = False) -> None:
+    def list_items(
+        cli: Session,
+        project: options.Project = None,
+        every: options.Everything = False,
+        limit: options.Limit = 50,
+    ) -> None:
         rows = cli.rows(
-            route, include_retired=every, scope_kind=project and "project", scope_id=cli.project_id(project)
+            route,
+            most=limit,
+            include_retired=every,
+            scope_kind=project and "project",
+            scope_id=cli.project_id(project),
         )
         cli.listing(rows, items.columns)
 

@@ -40,14 +40,15 @@ class Session(Printer):
     def rows(self, *steps: str, most: int = 0, **params: Any) -> list[Row]:
         from livegate.client import path
 
-        return self.first(self.client.pages(path(*steps), **params), most)
+        return self.first(self.client.pages(path(*steps), **params), most, steps[-1].replace("-", " "))
 
-    def first(self, rows: Iterable[Any], most: int) -> list[Any]:
+    def first(self, rows: Iterable[Any], most: int, noun: str) -> list[Any]:
         """The first `most` rows, or all for 0. It says so if it left any out."""
         found = list(islice(rows, most + 1 if most else None))
         if 0 < most < len(found):
             found.pop()
-            output.line(Styled(f"There are more than these {most}; --limit 0 shows all.", "dim"), err=True)
+            note = f"There are more {noun} than these {most}; --limit 0 shows all."
+            output.line(Styled(note, "dim"), err=True)
         return found
 
     def project_id(self, project: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """`livegate status`: what is live where, what waits, and what is stuck."""
 
 from collections import defaultdict
+from itertools import takewhile
 from typing import Any
 
 from livegate.cli import options
@@ -17,11 +18,16 @@ _FOLDED_FROM = 4
 
 
 @command
-def status(cli: Session, agent: options.AnyAgent = None) -> None:
+def status(cli: Session, agent: options.AnyAgent = None, limit: options.Limit = 50) -> None:
     """Show what is live where and under which policy, the open requests, and anything that is stuck."""
-    live, latest = _of_one(cli, agent) if agent is not None else _of_all(cli)
-    policies = cli.rows("gate-policies", agent_id=agent)
-    waiting = cli.rows(*(() if agent is None else ("agents", agent)), "promotions", status=OPEN)
+    if agent is None:
+        agents = cli.rows("agents", most=limit)
+        live, latest = _of_first(cli, agents)
+        asked = [each["id"] for each in agents] if len(agents) == limit else [None]
+    else:
+        (live, latest), asked = _of_one(cli, agent), [agent]
+    policies = [policy for each in asked for policy in cli.rows("gate-policies", agent_id=each)]
+    waiting = cli.rows(*(() if agent is None else ("agents", agent)), "promotions", most=limit, status=OPEN)
     service = cli.call("GET", "status")
     cli.give({"live": live, "latest": latest, "policies": policies, "open": waiting, "service": service})
     if cli.quiet:
@@ -58,15 +64,16 @@ def _of_one(cli: Session, agent: str) -> tuple[list[Row], list[Row]]:
     return cli.rows("agents", agent, "live-versions"), latest
 
 
-def _of_all(cli: Session) -> tuple[list[Row], list[Row]]:
-    """Asks by project, since a tenant has fewer of those than it has agents."""
-    live, covered = {}, set()
+def _of_first(cli: Session, agents: list[Row]) -> tuple[list[Row], list[Row]]:
+    """Asks by project, since a tenant has fewer of those than it has agents. Both lists are in id order."""
+    live, covered, last = {}, set(), agents[-1]["id"] if agents else ""
     for project in cli.rows("projects"):
-        for each in cli.rows("projects", project["id"], "pinned-versions"):
+        pinned = cli.client.pages(f"/v1/projects/{project['id']}/pinned-versions")
+        for each in takewhile(lambda row: row["agentId"] <= last, pinned):
             live[each["promotionId"]] = each
             if each["scope"]["kind"] != "segment":
                 covered.add((each["agentId"], project["id"]))
-    unpinned = [each["id"] for each in cli.rows("agents") if (each["id"], each["projectId"]) not in covered]
+    unpinned = [each["id"] for each in agents if (each["id"], each["projectId"]) not in covered]
     return list(live.values()), [row for agent in unpinned for row in _of_one(cli, agent)[1]]
 
 

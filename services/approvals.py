@@ -71,10 +71,7 @@ def list_approvals(work: Work, who: Principal, paging: Paging, only: Filter) -> 
     if only.decided_by_me:
         query = query.where(decided)
     if only.statuses:
-        # A lone status is spelled as one, so that the index gives the rows in order.
-        query = query.where(
-            c.status == only.statuses[0] if len(only.statuses) == 1 else one_of(c.status, only.statuses)
-        )
+        query = query.where(one_of(c.status, only.statuses))
     if only.required_role:
         query = query.where(c.required_role == only.required_role)
     if only.created_after:

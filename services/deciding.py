@@ -73,7 +73,7 @@ def count_failure(system: System, job: Job, error: Exception) -> None:
             "internal-server-error", f"It failed {TRIES} times with {type(error).__name__}; see the log."
         )
         failed = request.become("errored", work.now, cause)
-        promotions.save(work.tx, [failed])
+        promotions.save(work.tx, (request, failed))
         work.tx.delete(releases.jobs, number=job.number)
         announce(work, ItemState(id=row.id, home=row.home), failed, None)
 

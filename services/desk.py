@@ -40,6 +40,7 @@ class Desk:
         self.work = work
         self.actor = actor
         self.requests = {request.number: request for request in requests}
+        self._as_read = dict(self.requests)
         self._numbers: dict[int, list[int]] = defaultdict(list)
         wanted = {row.key: list(scopes) for row in locked}
         for request in self.requests.values():
@@ -188,7 +189,7 @@ class Desk:
 
     def _save(self) -> None:
         tx, now = self.work.tx, self.work.now
-        promotions.save(tx, self._changed.values())
+        promotions.save(tx, *((self._as_read[number], request) for number, request in self._changed.items()))
         state.save_slots(tx, self._slots)
         if settled := [
             number for number, request in self._changed.items() if request.status != "awaiting-eval"

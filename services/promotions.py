@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, and_, or_, select
+from sqlalchemy import ColumnElement, and_, or_, select, true
 
 from livegate.core import admission, limits
 from livegate.core.access import Principal
 from livegate.core.errors import LivegateError
-from livegate.core.promotions import Cause, Origin, Promotion, Status
+from livegate.core.promotions import OPEN, Cause, Origin, Promotion, Status
 from livegate.core.scopes import TENANT
 from livegate.services import finding
 from livegate.services.desk import Desk, announce
@@ -21,6 +21,8 @@ from livegate.wire.base import Page
 from livegate.wire.promotions import Promote, PromotionReply
 from livegate.wire.scopes import WireScope
 
+_FEW_AGENTS = 500
+
 
 def ask(work: Work, who: Principal, agent_id: str, body: Promote, new: str | None = None) -> Promotion:
     """Records the request, with the id `new` if given, or joins an open one that asks for the same."""
@@ -31,9 +33,9 @@ def ask(work: Work, who: Principal, agent_id: str, body: Promote, new: str | Non
     crowd, twin = promotions.crowd_and_twin(work.tx, agent.key, scope, body.version, body.eval_run_id)
     if twin is not None:
         with Desk(work, [row], promotions.by_number(work.tx, [twin])) as desk:
-            joined = admission.joined(desk.review(twin), who, body.on_behalf_of, body.expected_version)
-        if joined:
-            promotions.save(work.tx, [joined])
+            standing = desk.review(twin)
+        if joined := admission.joined(standing, who, body.on_behalf_of, body.expected_version):
+            promotions.save(work.tx, (standing, joined))
             return joined
     admission.require_deliberate(agent, scope, body.version, who, again=body.again)
     if crowd >= limits.OPEN_REQUESTS_PER_AGENT:
@@ -120,35 +122,45 @@ def history(
     until: datetime | None = None,
 ) -> Page[PromotionReply]:
     """Requests, rollbacks and unpins, newest first: of one agent, or of every one that the caller can see."""
-    query = promotions.SELECT
+    query, order = promotions.SELECT, [rows.c.number]
     if agent_id is None:
         query = query.where(rows.c.tenant_id == who.tenant_id)
     else:
         at = finding.scope(work, who, scope) if scope else TENANT
         key = finding.item(work, who, "agent", agent_id, at).row.key
-        query = query.where(rows.c.place == state.place(key, at) if scope else rows.c.agent_key == key)
-    if (readable := who.readable_projects) is not None:
-        query = query.where(visible(who, readable))
+        if scope:
+            query = query.where(rows.c.place == state.place(key, at))
+        else:
+            query, order = query.where(promotions.of_agent(key)), [rows.c.agent_key, rows.c.number]
+    query = query.where(visible(work, who))
     if status:
         query = query.where(one_of(rows.c.status, status))
-        if set(status) <= {"queued", "awaiting-eval", "pending-approval"}:
+        if set(status) <= set(OPEN):
             query = query.where(promotions.IS_OPEN)
     if since:
         query = query.where(rows.c.created_at >= since)
     if until:
         query = query.where(rows.c.created_at < until)
-    found = work.tx.page(query, paging, rows.c.number, descending=True)
+    found = work.tx.page(query, paging, *order, descending=True)
     return finding.page(found, lambda row: PromotionReply.of(promotions.from_row(row)))
 
 
-def visible(who: Principal, readable: frozenset[str]) -> ColumnElement[bool]:
+def visible(work: Work, who: Principal) -> ColumnElement[bool]:
     """`Principal.sees`, as a condition on history rows."""
-    agents = select(items.c.key).where(items.c.tenant_id == who.tenant_id, items.c.kind == "agent")
+    if (readable := who.readable_projects) is None:
+        return true()
+
+    def of_agents(which: ColumnElement[bool]) -> ColumnElement[bool]:
+        agents = select(items.c.key).where(items.c.tenant_id == who.tenant_id, items.c.kind == "agent", which)
+        # A few agents' rows are found from an index only if the keys are spelled out. Many need no index.
+        keys = list(work.tx.run(agents.limit(_FEW_AGENTS + 1)).scalars())
+        return one_of(rows.c.agent_key, keys) if len(keys) <= _FEW_AGENTS else rows.c.agent_key.in_(agents)
+
     run_by_them = [] if who.only_project else [each for each in readable if who.holds("admin", each)]
     return or_(
         one_of(rows.c.project_id, readable),
-        and_(rows.c.project_id.is_(None), rows.c.agent_key.in_(agents.where(registry.in_projects(readable)))),
-        rows.c.agent_key.in_(agents.where(one_of(items.c.project_id, run_by_them))),
+        and_(rows.c.project_id.is_(None), of_agents(registry.in_projects(readable))),
+        of_agents(one_of(items.c.project_id, run_by_them)),
     )
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from sqlalchemy import func, select
-
 from livegate.core.access import Principal
 from livegate.services.promotions import visible
 from livegate.services.work import Work
@@ -21,29 +19,18 @@ SILENCE = timedelta(seconds=20)
 QUEUE_LIMIT = timedelta(minutes=1)
 EVAL_LIMIT = timedelta(hours=1)
 APPROVAL_LIMIT = timedelta(hours=24)
-
-# Grouped by tenant rather than filtered: SQLite would read a tenant's whole history to filter by it.
-_OPEN = (
-    select(
-        rows.c.tenant_id, rows.c.status, func.count().label("n"), func.min(rows.c.created_at).label("first")
-    )
-    .where(promotions.IS_OPEN)
-    .group_by(rows.c.status, rows.c.tenant_id)
-)
+MOST_COUNTED = 10_000
 
 
 def status(work: Work, who: Principal | None) -> StatusReply:
     """As far as `who` can see. None stands for the operator, who sees every tenant."""
     seen = {row.name: row.seen_at for row in work.tx.all(heartbeats)}
-    readable = who.readable_projects if who else None
-    query = _OPEN.where(visible(who, readable)) if who and readable is not None else _OPEN
-    groups = [row for row in work.tx.rows(query) if who is None or row.tenant_id == who.tenant_id]
+    # As an expression, or SQLite would read the tenant's whole history from the tenant's index.
+    theirs = [rows.c.tenant_id + "" == who.tenant_id, visible(work, who)] if who else []
 
     def waiting(status: str) -> Waiting:
-        found = [row for row in groups if row.status == status]
-        return Waiting(
-            count=sum(row.n for row in found), oldest_at=min((row.first for row in found), default=None)
-        )
+        count, first = promotions.count_open(work.tx, status, *theirs, most=MOST_COUNTED)
+        return Waiting(count=count, oldest_at=first)
 
     reply = StatusReply(
         ok=True,

@@ -12,7 +12,7 @@ from livegate.store.tables.journal import heartbeats, idempotency_keys
 from livegate.store.tables.registry import runs
 from livegate.store.tables.releases import rechecks
 
-EXPIRE_BATCH = 500
+EXPIRE_BATCH = 250
 RECHECK_BATCH = 20
 FORGET_BATCH = 2_000
 

@@ -9,7 +9,7 @@ from livegate.core import limits
 from livegate.core.promotions import Promotion
 from livegate.core.scopes import Scope
 from livegate.store.columns import encode
-from livegate.store.promotions import IS_OPEN
+from livegate.store.promotions import IS_OPEN, of_agent
 from livegate.store.state import place
 from livegate.store.tables.directory import projects
 from livegate.store.tables.registry import items, slots
@@ -58,7 +58,7 @@ def open_counts(tx: Tx, keys: Collection[int], visible: Condition) -> dict[int, 
 def history(tx: Tx, key: int, visible: Condition, paging: Paging, *, only_open: bool) -> Rows:
     """The numbers of an agent's history entries, newest first."""
     if not only_open:
-        query = select(_p.agent_key, _p.number).where(_is_agent(key), visible)
+        query = select(_p.agent_key, _p.number).where(of_agent(key), visible)
         return tx.page(query, paging, _p.agent_key, _p.number, descending=True)
     # Both planners keep to the index of open requests if it gives the order, and the key is hidden from them.
     hidden = select(items.c.key).where(items.c.key == key).scalar_subquery()
@@ -116,7 +116,7 @@ def turned_down_before(tx: Tx, request: Promotion, *, limit: int) -> list[int]:
     recent = (
         select(_p.number, _p.status, _p.to_version, _p.place, _p.measured_against)
         .where(
-            _is_agent(request.agent_key),
+            of_agent(request.agent_key),
             tuple_(_p.agent_key, _p.number) < (request.agent_key, request.number),
         )
         .order_by(_p.agent_key.desc(), _p.number.desc())
@@ -132,11 +132,6 @@ def turned_down_before(tx: Tx, request: Promotion, *, limit: int) -> list[int]:
         recent.status.in_(["refused", "rejected"]), or_(recent.to_version == request.to_version, same_try)
     )
     return list(tx.run(query.order_by(recent.number.desc()).limit(limit)).scalars())
-
-
-def _is_agent(key: int) -> Condition:
-    """A range, not `=`: with `=`, PostgreSQL orders a busy agent's rows by walking everyone's history."""
-    return _p.agent_key.between(key, key)
 
 
 def _path_start(scope: Scope) -> str:

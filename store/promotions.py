@@ -1,12 +1,12 @@
 """Reads and writes promotions."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import bindparam, func, literal_column, or_, select
+from sqlalchemy import ColumnElement, bindparam, func, literal_column, or_, select
 
 from livegate.core.promotions import Promotion
 from livegate.core.scopes import Scope
@@ -53,6 +53,11 @@ _MOVED_BY = (
     .order_by(_c.number.desc())
     .limit(1)
 )
+
+
+def of_agent(key: int) -> ColumnElement[bool]:
+    """A range, not `=`: with `=`, PostgreSQL orders a busy agent's rows by walking everyone's history."""
+    return _c.agent_key.between(key, key)
 
 
 def from_row(row: Row) -> Promotion:
@@ -113,8 +118,21 @@ def add(tx: Tx, new: Sequence[Promotion]) -> list[Promotion]:
     return [replace(each, number=numbers[each.id]) for each in new]
 
 
-def save(tx: Tx, changed: Iterable[Promotion]) -> None:
-    tx.upsert(promotions, [_row(each) for each in changed])
+def save(tx: Tx, *changes: tuple[Promotion, Promotion]) -> None:
+    """Takes each as it was and as it is. Checks and evidence are large, so only what differs is written."""
+    names = [name for name in _FIELDS if any(getattr(a, name) is not getattr(b, name) for a, b in changes)]
+    tx.update_each(
+        promotions, [{name: getattr(new, name) for name in ["number", *names]} for _, new in changes]
+    )
+
+
+def count_open(tx: Tx, status: str, *conditions: Any, most: int) -> tuple[int, datetime | None]:
+    """How many requests have this status, counting no further than `most`, and when the first was asked."""
+    found = (
+        select(_c.number).where(_c.status == status, *conditions).order_by(_c.number).limit(most).subquery()
+    )
+    count, first = tx.run(select(func.count(), func.min(found.c.number))).one()
+    return count, first and tx.run(select(_c.created_at).where(_c.number == first)).scalar_one()
 
 
 def queue_rechecks(tx: Tx, *conditions: Any) -> None:

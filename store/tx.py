@@ -28,7 +28,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import NullType
 
 from livegate.core.errors import LivegateError
-from livegate.store.columns import encode
+from livegate.store.columns import Number, encode
 
 Row = Any
 Statement = Select[*tuple[Any, ...]]
@@ -59,6 +59,9 @@ def one_of(left: ColumnElement[Any], values: str | Collection[Any]) -> ColumnEle
     """`IN`, with the list as one parameter, so its length has no limit. A string names the parameter."""
     if isinstance(values, str):
         return _OneOf(left, bindparam(values, type_=_Values()))
+    if len(values) == 1:  # Spelled as one, so that an index can give the rows in order.
+        only: ColumnElement[Any] = left == next(iter(values))
+        return only
     return _OneOf(left, bindparam(None, list(values), type_=_Values()))
 
 
@@ -128,6 +131,15 @@ class Tx:
     def update(self, table: Table, where: Mapping[str, Any], /, **values: Any) -> int:
         return self.run(_update(table, _shape(where)), **_params(where), **values).rowcount
 
+    def update_each(self, table: Table, rows: Sequence[Mapping[str, Any]], /) -> None:
+        """Gives each row, found by its primary key, its own values. All name the same columns."""
+        if rows:
+            (key,) = table.primary_key
+            given = (
+                {"rows": encode(rows)} if self.postgres else [{"where": row[key.name], **row} for row in rows]
+            )
+            self.connection.execute(_update_each(table, tuple(rows[0]), self.postgres), given)
+
     def delete(self, table: Table, /, **where: Any) -> int:
         return self.run(_delete(table, _shape(where)), **_params(where)).rowcount
 
@@ -136,7 +148,9 @@ class Tx:
     ) -> Rows:
         """One page of `query`, in the order of `keys`, which it must select and which must be unique."""
         if paging.cursor is not None:
-            after = tuple_(*_read_cursor(paging.cursor, keys), types=[key.type for key in keys])
+            values = _read_cursor(paging.cursor, keys)
+            types = [Number if key.type.python_type is int else key.type for key in keys]
+            after = tuple_(*values, types=types)
             query = query.where(tuple_(*keys) < after if descending else tuple_(*keys) > after)
         rows = self.rows(
             query.order_by(*(key.desc() if descending else key for key in keys)).limit(paging.limit + 1)
@@ -202,6 +216,21 @@ def _update(table: Table, shape: _Shape) -> Executable:
 
 
 @cache
+def _update_each(table: Table, names: tuple[str, ...], postgres: bool) -> Executable:
+    (key,) = table.primary_key
+    if not postgres:
+        return table.update().where(key == bindparam("where"))
+    given = _given_rows(table, names).subquery().c
+    return table.update().where(key == given[key.name]).values({name: given[name] for name in names})
+
+
+def _given_rows(table: Table, names: tuple[str, ...]) -> Statement:
+    """Any number of rows as one JSON parameter: one round trip, and one statement to plan."""
+    source = text(f"json_populate_recordset(NULL::{table.name}, CAST(:rows AS json))")
+    return select(*map(column, names)).select_from(source)
+
+
+@cache
 def _delete(table: Table, shape: _Shape) -> Executable:
     return table.delete().where(*_conditions(table, shape))
 
@@ -218,11 +247,7 @@ def _insert(
     if postgres:
         from sqlalchemy.dialects import postgresql
 
-        # Any number of rows as one JSON parameter: one round trip, and one statement to plan.
-        source = text(f"json_populate_recordset(NULL::{table.name}, CAST(:rows AS json))")
-        statement = postgresql.insert(table).from_select(
-            names, select(*map(column, names)).select_from(source)
-        )
+        statement = postgresql.insert(table).from_select(names, _given_rows(table, names))
     if update:
         values = {name: statement.excluded[name] for name in update}
         statement = statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=values)

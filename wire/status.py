@@ -21,7 +21,7 @@ class Problem(Reply):
 class Waiting(Reply):
     """The open requests with one status."""
 
-    count: int
+    count: Annotated[int, Field(description="It stops at 10,000.")]
     oldest_at: Annotated[Time | None, Field(description="When the oldest of them was asked.")] = None
 
 

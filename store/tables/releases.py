@@ -61,7 +61,11 @@ promotions = Table(
     Index(None, "tenant_id", "number"),
     Index(None, "agent_key", "number"),
     Index(None, "place", "number"),
+    Index(None, "project_id", "number"),
+    Index(None, "status", "number", "tenant_id"),
+    Index(None, "created_at"),
     Index("ix_promotions_open", "agent_key", "place", **only_where(text("resolved_at IS NULL"))),
+    Index("ix_promotions_open_in_order", "tenant_id", "number", **only_where(text("resolved_at IS NULL"))),
     Index("ix_promotions_open_by", "requested_by", **only_where(text("resolved_at IS NULL"))),
     Index("ix_promotions_waiting", "expires_at", **only_where(text("status = 'pending-approval'"))),
 )
@@ -105,6 +109,8 @@ approvals = Table(
     Index(None, "remind_at", **only_where(text("remind_at IS NOT NULL"))),
     Index(None, "tenant_id", "number"),
     Index(None, "tenant_id", "status", "number"),
+    Index(None, "project_id"),
+    Index(None, "required_role"),
 )
 
 decisions = Table(

@@ -87,6 +87,12 @@ def test_status_shows_what_is_live_what_follows_latest_and_what_waits(cli, serve
     one = cli(f"status {AGENT} --json").json
     assert [each["status"] for each in one["open"]] == ["pending-approval"]
     assert len(one["live"]) == 2
+    first = cli("status --limit 1")
+    assert [AGENT, "prod/company:north", "1.1.0", "live", "gate"] in [
+        line.split()[:5] for line in first.out.splitlines()
+    ]
+    assert "shop.search" not in first.out
+    assert "more agents" in first.err
 
 
 def test_an_audit_has_approvers_policies_and_roles_and_runs_no_formula(cli, served):
@@ -113,7 +119,7 @@ def test_an_audit_has_approvers_policies_and_roles_and_runs_no_formula(cli, serv
     assert audit("--until", start[:10]) == audit()
     assert audit("--until", "2020-01-01") == []
     assert [row["to"] for row in cli(f"history {AGENT} --status promoted --json").json] == ["1.1.0", "1.0.0"]
-    assert "more than these 2" in cli("history -n 2").err
+    assert "more entries than these 2" in cli("history -n 2").err
 
 
 def test_users_text_is_never_markup_or_an_escape(cli, served):

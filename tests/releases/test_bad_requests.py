@@ -1,5 +1,6 @@
 """Every bad request gets the error envelope with a 4xx that names the field, and changes nothing."""
 
+import base64
 import json
 import re
 from pathlib import Path
@@ -91,7 +92,7 @@ QUERIES = [
     (f"{BASE}/promotions?status=nice", "status"),
     (f"{BASE}/promotions/{UUID}?wait=nan", "wait"),
     (f"{BASE}/gate-policy", "scopeKind"),
-    *((f"{BASE}/promotions?cursor={bad}", "cursor") for bad in ("x", "WyJhIl0=", "WzEsMl0=", "é")),
+    *((f"{BASE}/promotions?cursor={bad}", "cursor") for bad in ("x", "WyJhIl0=", "WzEsMiwzXQ==", "é")),
     ("/v1/agents/a%00b", "NUL"),
     ("/v1/nothing", "/v1/nothing"),
 ]
@@ -157,3 +158,9 @@ def test_every_code_that_the_server_raises_has_a_status():
     raised = {code for text in sources for code in re.findall(r'LivegateError\(\s*"([a-z-]+)"', text)}
     assert len(raised) > 40
     assert raised - set(STATUS) == {"bad-setting"}
+
+
+def test_a_cursor_past_a_columns_range_gives_a_page(api):
+    api.publish("1.0.0")
+    cursor = base64.urlsafe_b64encode(b"[%d]" % 2**62).decode()
+    assert len(api.get(f"/v1/agents/{AGENT}/versions", cursor=cursor)["data"]) == 1

@@ -518,6 +518,16 @@ def upgrade() -> None:
         postgresql_where=sa.text("resolved_at IS NULL"),
         sqlite_where=sa.text("resolved_at IS NULL"),
     )
+    op.create_index(
+        "ix_promotions_open_in_order",
+        "promotions",
+        ["tenant_id", "number"],
+        postgresql_where=sa.text("resolved_at IS NULL"),
+        sqlite_where=sa.text("resolved_at IS NULL"),
+    )
+    op.create_index("ix_promotions_created_at", "promotions", ["created_at"])
+    op.create_index("ix_promotions_project_id_number", "promotions", ["project_id", "number"])
+    op.create_index("ix_promotions_status_number_tenant_id", "promotions", ["status", "number", "tenant_id"])
     op.create_index("ix_promotions_place_number", "promotions", ["place", "number"])
     op.create_index("ix_promotions_tenant_id_number", "promotions", ["tenant_id", "number"])
     op.create_index(
@@ -642,6 +652,8 @@ def upgrade() -> None:
         postgresql_where=sa.text("remind_at IS NOT NULL"),
         sqlite_where=sa.text("remind_at IS NOT NULL"),
     )
+    op.create_index("ix_approvals_project_id", "approvals", ["project_id"])
+    op.create_index("ix_approvals_required_role", "approvals", ["required_role"])
     op.create_index("ix_approvals_tenant_id_number", "approvals", ["tenant_id", "number"])
     op.create_index("ix_approvals_tenant_id_status_number", "approvals", ["tenant_id", "status", "number"])
     op.create_table(
