@@ -8,6 +8,7 @@ import time
 import timeit
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ from tests.support.servers import (
 
 AGENTS = 1_000
 CALLERS = 16
+ROUNDS = 5
 
 
 class Row(NamedTuple):
@@ -74,103 +76,58 @@ def queues(given: argparse.Namespace, postgres: Postgres, redis: Redis) -> Itera
     )
 
 
-def _loads(
-    url: str,
-    writes: list[tuple[str, ...]],
-    reads: list[tuple[str, ...]],
-    seconds: int,
-    *,
-    status: int,
-    token: str = "",
-) -> list[Load]:
-    """Writes by many callers, writes by one, and reads by many. Each follows a warm-up of its own."""
-    loads = []
-    for requests, expected, callers in [
-        (writes, status, CALLERS),
-        (writes, status, 1),
-        (reads, 200, CALLERS),
-    ]:
-        for lasts in (3, seconds):
-            load = wrk(url, requests, status=expected, callers=callers, seconds=lasts, token=token)
-        loads.append(load)
-    return loads
+def _in_turns(sides: list[Callable[..., Load]], callers: int, seconds: int) -> list[Load]:
+    """Each side's median over rounds in which they take turns, so that a noisy minute touches both alike."""
+    _warm_up, *rounds = (
+        [side(callers=callers, seconds=seconds) for side in sides] for _ in range(ROUNDS + 1)
+    )
+    return [Load(*map(statistics.median, zip(*loads, strict=True))) for loads in zip(*rounds, strict=True)]
 
 
 def serving(given: argparse.Namespace, postgres: Postgres, redis: Redis) -> Iterator[Row]:
-    names = agent_names(AGENTS)
-    with tempfile.TemporaryDirectory() as folder:
-        with Mlflow(
-            given.peers, Path(folder), "--backend-store-uri", postgres.new_database(), "--workers", "2"
-        ) as mlflow:
-            mlflow.register(names)
-            moves = [
-                ("POST", ALIAS, json.dumps({"name": name, "alias": "live", "version": to}))
-                for to in "21"
-                for name in names
-            ]
-            reads = [("GET", f"{ALIAS}?name={name}&alias=live") for name in names]
-            theirs, lookups = (
-                _loads(mlflow.url, moves, reads, given.seconds, status=200),
-                mlflow.cached_lookups(),
-            )
+    names, options = agent_names(AGENTS), ["--backend-store-uri", postgres.new_database(), "--workers", "2"]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Mlflow(given.peers, Path(folder), *options) as mlflow,
+        Cluster(postgres, redis, folder, LIVEGATE_WEB_PROCESSES="2") as cluster,
+        closing(Seeder(cluster.database_url, cluster.token)) as seeder,
+    ):
+        mlflow.register(names)
+        seeder.gated_agents(names, {"metrics": THREE_METRICS})
+        ask = {"version": CANDIDATE, "scope": seeder.segment("UNIQUE")}
+        asks = [
+            ("POST", f"/v1/agents/{name}/promotions", json.dumps(ask | {"evalRunId": run}))
+            for name, run in zip(names, seeder.upload(names), strict=True)
+        ]
+        moves = [
+            ("POST", ALIAS, json.dumps({"name": name, "alias": "live", "version": to}))
+            for to in "21"
+            for name in names
+        ]
+        lives = [("GET", f"/v1/agents/{name}/live?projectId={seeder.project}") for name in names]
+        aliases = [("GET", f"{ALIAS}?name={name}&alias=live") for name in names]
+        livegate, peer = partial(wrk, cluster.url, token=cluster.token), partial(wrk, mlflow.url, status=200)
+        writes = [partial(livegate, asks, status=201), partial(peer, moves)]
+        reads = [partial(livegate, lives, status=200), partial(peer, aliases)]
+        seeder.settle_database()
 
-        with (
-            Cluster(postgres, redis, folder, LIVEGATE_WEB_PROCESSES="2") as cluster,
-            closing(Seeder(cluster.database_url, cluster.token)) as seeder,
-        ):
-            seeder.gated_agents(names, {"metrics": THREE_METRICS})
-            asks = [
-                (
-                    "POST",
-                    f"/v1/agents/{name}/promotions",
-                    json.dumps({"version": CANDIDATE, "scope": seeder.segment("UNIQUE"), "evalRunId": run}),
-                )
-                for name, run in zip(names, seeder.upload(names), strict=True)
-            ]
-            reads = [("GET", f"/v1/agents/{name}/live?projectId={seeder.project}") for name in names]
-            seeder.settle_database()
-            ours = _loads(cluster.url, asks, reads, given.seconds, status=201, token=cluster.token)
-            assert not seeder.sql(
-                "SELECT count(*) FROM promotions WHERE to_version = '1.1.0' AND evidence IS NULL"
-            )
-            with Resolver(cluster.url, cluster.token) as resolver:
-                project = seeder.project
-                resolve = (
-                    min(
-                        timeit.repeat(
-                            lambda: resolver.resolve("agent-7", project_id=project), number=50_000, repeat=7
-                        )
-                    )
-                    / 50_000
-                    * 1e6
-                )
+        ours, theirs = (load.per_second for load in _in_turns(writes, CALLERS, given.seconds))
+        yield Row(
+            f"Gated promotions over HTTP, {CALLERS} callers", ours, "MLflow moving an alias", theirs, "/s", 2
+        )
+        ours, theirs = (load.median_ms for load in _in_turns(writes, 1, given.seconds))
+        yield Row("One gated promotion, median", ours, "MLflow moving an alias", theirs, "ms", 1 / 1.5)
+        assert not seeder.sql(
+            f"SELECT 1 FROM promotions WHERE to_version = '{CANDIDATE}' AND evidence IS NULL"
+        )
+        ours, theirs = (load.per_second for load in _in_turns(reads, CALLERS, given.seconds))
+        yield Row(f"`GET …/live`, {CALLERS} callers", ours, "MLflow reading an alias", theirs, "/s", 20)
 
-    yield Row(
-        f"Gated promotions over HTTP, {CALLERS} callers",
-        ours[0].per_second,
-        "MLflow moving an alias",
-        theirs[0].per_second,
-        "/s",
-        2,
-    )
-    yield Row(
-        "One gated promotion, median",
-        ours[1].median_ms,
-        "MLflow moving an alias",
-        theirs[1].median_ms,
-        "ms",
-        1 / 1.5,
-    )
-    yield Row(
-        f"`GET …/live`, {CALLERS} callers",
-        ours[2].per_second,
-        "MLflow reading an alias",
-        theirs[2].per_second,
-        "/s",
-        20,
-    )
-    for peer, took in lookups.items():
-        yield Row("`Resolver.resolve`", resolve, f"{peer}'s cached prompt", took, "µs", 2)
+        with Resolver(cluster.url, cluster.token) as resolver:
+            resolve = partial(resolver.resolve, "agent-7", project_id=seeder.project)
+            ours = min(timeit.repeat(resolve, number=50_000, repeat=7)) / 50_000 * 1e6
+        for name, theirs in mlflow.cached_lookups().items():
+            yield Row("`Resolver.resolve`", ours, f"{name}'s cached prompt", theirs, "µs", 2)
 
 
 class _Up(Service):
@@ -222,7 +179,7 @@ def main() -> None:
     parser.add_argument("--only", choices=groups)
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--peer-requests", type=int, default=3_000, help="fewer, as only the rate counts")
-    parser.add_argument("--seconds", type=int, default=10, help="of each HTTP load")
+    parser.add_argument("--seconds", type=int, default=4, help="of each round of HTTP load")
     given = parser.parse_args()
     drain.quiet()
     print("| Work | Livegate | Peer | Ahead by | Target |\n|---|---|---|---|---|")

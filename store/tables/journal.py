@@ -14,6 +14,8 @@ event_counters = Table(
     required("listeners", Integer),
 )
 
+_COMMON = ("promotion.queued", "promotion.promoted", "promotion.pending-approval", "approval.requested")
+
 events = Table(
     "events",
     metadata,
@@ -33,6 +35,8 @@ events = Table(
     optional("subject_id", Key),
     required("data", Json()),
     Index(None, "tenant_id", "created_at", "number"),
+    # Finds the rarer types without reading the rest, and costs a promotion nothing.
+    Index("ix_events_rare", "tenant_id", "type", "number", **only_where(text(f"type NOT IN {_COMMON}"))),
     # Lets `live?at=` find when a version was out of use.
     Index(
         "ix_events_tombstones",

@@ -48,7 +48,10 @@ class Peer:
 
             def do_POST(self):
                 headers = {name.lower(): value for name, value in self.headers.items()}
-                post = Post(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
+                length = int(headers.get("content-length", 0))
+                post = Post(self.path, headers, self.rfile.read(length))
+                if len(post.body) < length:  # Its sender was killed.
+                    return
                 peer.posts.append(post)
                 peer.write(self, post)
 

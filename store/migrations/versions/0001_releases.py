@@ -26,6 +26,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant_id", "number", name="pk_events"),
     )
     op.create_index("ix_events_tenant_id_created_at_number", "events", ["tenant_id", "created_at", "number"])
+    rare = sa.text(
+        "type NOT IN ('promotion.queued', 'promotion.promoted', "
+        "'promotion.pending-approval', 'approval.requested')"
+    )
+    op.create_index(
+        "ix_events_rare", "events", ["tenant_id", "type", "number"], postgresql_where=rare, sqlite_where=rare
+    )
     op.create_index(
         "ix_events_tombstones",
         "events",
