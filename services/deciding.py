@@ -44,7 +44,8 @@ def decide_due(system: System) -> bool:
             work.now = system.clock()
             each = min(REQUESTS_PER_AGENT, REQUESTS_PER_BATCH // len(locked))
             batch = jobs.first_due(work.tx, [row.key for row in locked], work.now, each=each)
-            _decide(work, locked, batch)
+            decided = _decide(work, locked, batch)
+        _log(decided)
     except Exception as error:
         if is_outage(error) or not batch:
             raise
@@ -100,16 +101,17 @@ def _decide_alone(system: System, job: Job) -> None:
         with system.write() as work:
             locked = work.lock_items(key=job.agent_key)
             current = jobs.by_number(work.tx, [job.number]).values()
-            _decide(work, locked, [each for each in current if each.stage == "decide"])
+            decided = _decide(work, locked, [each for each in current if each.stage == "decide"])
+        _log(decided)
     except Exception as error:
         if is_outage(error):
             raise
         count_failure(system, job, error)
 
 
-def _decide(work: Work, locked: Sequence[Row], batch: list[Job]) -> None:
+def _decide(work: Work, locked: Sequence[Row], batch: list[Job]) -> list[Promotion]:
     if not batch:
-        return
+        return []
     due = {job.number: job for job in batch}
     exposed = promotions.exposed_scopes(work.tx, [row.key for row in locked], before=max(due) + 1)
     changing = {(row.agent_key, row.scope) for row in exposed if row.number in due}
@@ -122,8 +124,11 @@ def _decide(work: Work, locked: Sequence[Row], batch: list[Job]) -> None:
         waiting = [_settle(desk, finder, due[number]) for number in sorted(due)]
         # A later request in the batch may have superseded one that was left waiting.
         jobs.save(work.tx, [job for job in waiting if job and desk.requests[job.number].is_open])
-    for number in due:
-        request = desk.requests[number]
+    return [desk.requests[number] for number in due]
+
+
+def _log(committed: list[Promotion]) -> None:
+    for request in committed:
         log.info("decided", promotion_id=request.id, agent_id=request.agent_id, status=request.status)
 
 

@@ -17,7 +17,9 @@ WAIT_SECONDS = 3
 
 _SESSION = (
     f"SET lock_timeout = '{WAIT_SECONDS}s'; SET statement_timeout = '30s'; "
-    "SET idle_in_transaction_session_timeout = '25s'; SET TIME ZONE 'UTC'; SET jit = off"
+    "SET idle_in_transaction_session_timeout = '25s'; SET TIME ZONE 'UTC'; SET jit = off; "
+    # Prepared statements save the parsing only: a plan made while a table was small must not outlive that.
+    "SET plan_cache_mode = force_custom_plan"
 )
 
 
@@ -48,8 +50,6 @@ class Database:
         """A transaction that commits unless the block raises or calls `discard`."""
         with self._writer, self._transaction("BEGIN" if self.postgres else "BEGIN IMMEDIATE") as tx:
             yield tx
-            if not tx.discarded:
-                tx.connection.commit()
 
     def read(self) -> AbstractContextManager[Tx]:
         """Several queries that see one moment."""
@@ -71,7 +71,10 @@ class Database:
                 if begin:
                     connection.exec_driver_sql(begin)
                 steady = begin is not None and not (self.postgres and begin == "BEGIN")
-                yield Tx(connection, postgres=self.postgres, steady=steady, catalogs=self._catalogs)
+                yield (tx := Tx(connection, postgres=self.postgres, steady=steady, catalogs=self._catalogs))
+                # Reads commit too, since psycopg drops its prepared statements at a rollback.
+                if begin and not tx.discarded:
+                    connection.commit()
         except (exc.DBAPIError, exc.TimeoutError) as error:
             if isinstance(error, exc.OperationalError | exc.TimeoutError) or error.connection_invalidated:
                 raise outage() from error
@@ -114,8 +117,13 @@ def _engine(url: URL, **connect_args: Any) -> Engine:
 
 
 def _postgresql(url: URL) -> Engine:
+    def configure(connection: Any, _: object) -> None:
+        connection.execute(_SESSION)
+        # A pooler such as PgBouncer, which may not keep prepared statements, gives a process id of its own.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+            connection.prepare_threshold = 2
+
     defaults = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 10_000, "application_name": "livegate"}
-    # No prepared statements, so that it works behind PgBouncer.
     engine = _engine(
         url,
         autocommit=True,
@@ -123,7 +131,7 @@ def _postgresql(url: URL) -> Engine:
         client_encoding="utf8",
         **{key: value for key, value in defaults.items() if key not in url.query},
     )
-    event.listen(engine, "connect", lambda connection, _: connection.execute(_SESSION))
+    event.listen(engine, "connect", configure)
     return engine
 
 

@@ -16,7 +16,7 @@ from livegate.store import migrations
 from livegate.store.database import Database
 from livegate.workers.embedded import embedded
 from tests.support.api import Api
-from tests.support.servers import Missing, Postgres, Redis
+from tests.support.servers import Missing, PgBouncer, Postgres, Redis
 from tests.support.world import World, settings_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -37,6 +37,11 @@ def started(kind):
 @pytest.fixture(scope="session")
 def postgres():
     yield from started(Postgres)
+
+
+@pytest.fixture
+def pooler(postgres):
+    yield from started(lambda: PgBouncer(postgres))
 
 
 @pytest.fixture

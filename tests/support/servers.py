@@ -106,6 +106,14 @@ class Process:
 
 
 class _InOwnFolder(Process):
+    def make_folder(self):
+        """Also picks a port. Gives the options that run a program there, and not as root."""
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="livegate-")), free_port()
+        if os.geteuid() != 0:
+            return {"cwd": self.folder}
+        shutil.chown(self.folder, "nobody")
+        return {"cwd": self.folder, "user": "nobody"}
+
     def __exit__(self, *_):
         self.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -119,38 +127,11 @@ class Postgres(_InOwnFolder):
         found = [Path(on_path)] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         if not found:
             raise Missing("PostgreSQL is not installed")
-        self.folder, self.port = Path(tempfile.mkdtemp(prefix="livegate-pg-")), free_port()
-        self._names = itertools.count()
-        as_user = {"cwd": self.folder}
-        if os.geteuid() == 0:  # PostgreSQL will not run as root.
-            shutil.chown(self.folder, "nobody")
-            as_user["user"] = "nobody"
+        self._names, as_user = itertools.count(), self.make_folder()
         data = self.folder / "data"
-        initdb = [
-            found[-1],
-            "-D",
-            data,
-            "-U",
-            "postgres",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "--no-sync",
-        ]
+        initdb = [found[-1], "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
         subprocess.run(initdb, check=True, capture_output=True, **as_user)
-        command = [
-            found[-1].with_name("postgres"),
-            "-D",
-            data,
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(self.port),
-            "-k",
-            "",
-        ]
+        command = [found[-1].with_name("postgres"), "-D", data, "-h", "127.0.0.1", f"-p{self.port}", "-k", ""]
         command += ["-c", "max_connections=300", *([] if durable else ["-F"])]
         super().__init__(command, self.folder / "log", **as_user)
 
@@ -172,14 +153,30 @@ class Postgres(_InOwnFolder):
         return self.url(name)
 
 
+class PgBouncer(_InOwnFolder):
+    def __init__(self, postgres):
+        if not (program := shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")):
+            raise Missing("PgBouncer is not installed")
+        as_user = self.make_folder()
+        (self.folder / "ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\n"
+        )
+        super().__init__([program, "ini"], self.folder / "log", **as_user)
+
+    def is_ready(self):
+        return "process up" in self.output()
+
+
 class Redis(_InOwnFolder):
     def __init__(self):
         if not shutil.which("redis-server"):
             raise Missing("Redis is not installed")
-        self.folder, self.port = Path(tempfile.mkdtemp(prefix="livegate-redis-")), free_port()
+        as_user = self.make_folder()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        super().__init__(command, self.folder / "log", cwd=self.folder)
+        super().__init__(command, self.folder / "log", **as_user)
 
     def is_ready(self):
         return "Ready to accept connections" in self.output()
