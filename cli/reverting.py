@@ -72,7 +72,7 @@ def unpin(
 def recall(cli: Session, agent: options.Agent, version: options.Version, care: Care) -> None:
     """Take a version out of every scope, in one step. Running it again changes nothing.
 
-    It says where the version still runs, and exits 3 if a gated scope had to keep it.
+    It says where the version still runs, and exits 3 if a scope that had it live still gets it.
     """
     if care.asks_first(cli):
         _show_recall(cli, cli.client.recall(agent, version, reason=care.reason, dry_run=True), every=False)
@@ -80,7 +80,8 @@ def recall(cli: Session, agent: options.Agent, version: options.Version, care: C
     done = cli.client.recall(agent, version, reason=care.reason, dry_run=care.dry_run)
     cli.give(done)
     _show_recall(cli, done, every=care.dry_run)
-    if not care.dry_run and any(each.why == "gated" for each in done.still_runs):
+    stuck = any(each.why == "gated" for each in done.still_runs)
+    if not care.dry_run and (stuck or any(each.to_version == version for each in done.moved)):
         raise typer.Exit(exits.NOT_LIVE)
 
 

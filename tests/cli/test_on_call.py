@@ -47,6 +47,9 @@ def test_one_recall_takes_a_version_out_of_40_of_300_segments_and_a_second_chang
 def test_a_recall_that_leaves_the_version_running_says_so_and_fails(cli, served):
     served.gated(APPROVAL)
     assert "gated and has nothing earlier" in cli(f"recall {AGENT} 1.0.0", exit=3).out
+    served.publish("1.0.0", agent="only")
+    served.promote("1.0.0", agent="only")
+    assert "runs get Latest, 1.0.0" in cli("recall only 1.0.0", exit=3).out
 
 
 def test_a_rollback_says_what_moves_and_what_keeps_the_bad_version(cli, served, prod):
