@@ -10,11 +10,9 @@ from livegate.services import finding, secrets
 from livegate.services.work import Work, new_id
 from livegate.store import principals as rights
 from livegate.store.tables.directory import principals, tokens
-from livegate.store.tx import Paging, Row
+from livegate.store.tx import Paging, Row, Statement
 from livegate.wire.base import Page
 from livegate.wire.directory import Holder, MintedToken, TokenReply, TokenRevoked, TokenSpec, WhoAmI
-
-_WITH_KIND = select(tokens, principals.c.kind).join(principals)
 
 
 def authenticate(work: Work, token: str) -> Principal:
@@ -82,11 +80,9 @@ def get(work: Work, who: Principal, token_id: str) -> TokenReply:
 
 
 def list_tokens(work: Work, who: Principal, paging: Paging, principal: str | None) -> Page[TokenReply]:
-    query = _WITH_KIND.where(tokens.c.tenant_id == who.tenant_id)
+    query = _in_reach(who)
     if principal:
         query = query.where(tokens.c.principal_id == principal.rpartition(":")[2].lower())
-    if not who.is_tenant_admin:
-        query = query.where(tokens.c.principal_id == who.actor.id)
     return finding.page(work.tx.page(query, paging, tokens.c.number, descending=True), _reply)
 
 
@@ -120,9 +116,17 @@ def _require_no_wider(work: Work, who: Principal, spec: TokenSpec) -> None:
         )
 
 
+def _in_reach(who: Principal) -> Statement:
+    """A token that is limited to a project must not reach its holder's tokens for anywhere else."""
+    query = select(tokens, principals.c.kind).join(principals).where(tokens.c.tenant_id == who.tenant_id)
+    if who.only_project:
+        query = query.where(tokens.c.project_id == who.only_project.project_id)
+    return query if who.is_tenant_admin else query.where(tokens.c.principal_id == who.actor.id)
+
+
 def _find(work: Work, who: Principal, token_id: str) -> Row:
-    row = work.tx.run(_WITH_KIND.where(tokens.c.tenant_id == who.tenant_id, tokens.c.id == token_id)).first()
-    if row is None or not (who.is_tenant_admin or row.principal_id == who.actor.id):
+    row = work.tx.run(_in_reach(who).where(tokens.c.id == token_id)).first()
+    if row is None:
         raise LivegateError("not-found", f"There is no token {token_id!r} that you can read.")
     return row
 

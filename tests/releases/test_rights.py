@@ -184,3 +184,19 @@ def test_a_project_cannot_move_out_from_under_its_orgs_gate(api):
     api.call("PATCH", f"/v1/projects/{project}", {"orgId": None}, error="bad-input")
     api.call("PATCH", f"/v1/projects/{project}", {"name": "Care"}, status=204)
     assert api.get(f"/v1/projects/{project.upper()}")["name"] == "Care"
+
+
+def test_a_token_limited_to_a_project_neither_sees_nor_revokes_its_holders_other_tokens(api):
+    project, other = api.default_project, api.project("other")
+    ci = api.service_account({project: "admin", other: "admin"})
+    wide = ci.get(WHOAMI)["tokenId"]
+    own, sibling, elsewhere = (
+        ci.post("/v1/tokens", {"projectId": each}) for each in (project, project, other)
+    )
+    limited = api.using(own["token"])
+    assert {row["tokenId"] for row in limited.every("/v1/tokens")} == {own["tokenId"], sibling["tokenId"]}
+    for token_id in (wide, elsewhere["tokenId"]):
+        limited.get(f"/v1/tokens/{token_id}", status=404)
+        limited.post(f"/v1/tokens/{token_id}/revoke", status=404)
+    limited.post(f"/v1/tokens/{own['tokenId']}/revoke")
+    assert len(ci.every("/v1/tokens")) == 4
