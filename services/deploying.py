@@ -6,6 +6,7 @@ from livegate.core.definitions import changed_fields, declaration
 from livegate.core.errors import Issue, LivegateError, invalid
 from livegate.core.packs import Line, Plan
 from livegate.core.scopes import Scope
+from livegate.core.state import ItemState
 from livegate.services import deployments, publishing
 from livegate.services.publishing import LOCK_ORDER, NewVersion
 from livegate.services.shipping import Cargo, Shipping
@@ -27,8 +28,11 @@ def deploy(work: Work, who: Principal, body: Deploy) -> DeployReport:
         creates={kind: pack.ids(kind) for kind in LOCK_ORDER},
         needs={kind: pack.used(kind) for kind in LOCK_ORDER},
     )
-    own = {(each.kind, each.id) for each in pack.definitions}
-    in_reach = {name: item for name, item in shipping.catalog.items() if name in own or who.reads(item)}
+    # Of an item that the caller cannot read, the plan may learn only that its id is taken.
+    in_reach = {
+        name: item if who.reads(item) else ItemState(kind=item.kind, id=item.id, home=item.home)
+        for name, item in shipping.catalog.items()
+    }
     plan = packs.plan(pack, project, in_reach)
     lines = _compare_tools(work, plan)
     if body.dry_run:

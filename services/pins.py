@@ -57,9 +57,10 @@ def pinned(work: Work, who: Principal, kind: Kind, item_id: str, given: WireScop
     """The version that holds at a scope; with none given, in the item's home project."""
     scope = finding.scope(work, who, given) if given else None
     row, item = finding.item(work, who, kind, item_id, scope or TENANT)
+    scope = scope or item.home
+    finding.require_sight(who, item, scope)
     if row.retired:
         raise registry.gone(kind, item_id)
-    scope = scope or item.home
     if kind == "flow":
         version, _, at = resolution.resolve_flow(item, scope, finding.held_agents(work, item, at=scope))
     else:
@@ -93,7 +94,7 @@ def list_pins(work: Work, who: Principal, kind: Kind, item_id: str) -> Listing[P
 def history(work: Work, who: Principal, kind: Kind, item_id: str, paging: Paging) -> Page[PinChange]:
     item, c = finding.item(work, who, kind, item_id).state, pin_changes.c
     query = select(pin_changes).where(c.item_key == item.key)
-    if (readable := who.readable_projects) is not None:
+    if (readable := who.readable_projects) is not None and not who.may_change(item, TENANT):
         query = query.where(or_(c.project_id.is_(None), one_of(c.project_id, readable)))
     return finding.page(
         work.tx.page(query, paging, c.number, descending=True), lambda row: _change_reply(item, row)

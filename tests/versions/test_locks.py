@@ -8,6 +8,7 @@ from livegate.core.locks import pins_digest
 from livegate.core.ranges import pick
 from livegate.core.versions import step
 from tests.support.api import AGENT, APPROVAL, TENANT, in_org, in_project
+from tests.support.packs import FLOW, TOOL, deploy, pack
 
 GREET = "acme.greet"
 
@@ -109,6 +110,35 @@ def test_a_tool_that_the_publisher_cannot_read_cannot_be_locked(api):
         "published: none"
         in api.person(roles={theirs: "editor"}).post("/v1/agents", body, error="validation-failed")["message"]
     )
+
+
+def test_a_pack_that_claims_an_unreadable_tool_is_not_told_its_versions(api):
+    publish_tool(api, "7.7.7")
+    theirs = api.project("theirs")
+    claim = {
+        "id": "theirs",
+        "tools": [{"id": GREET, "version": "1.0.0"}],
+        "agents": [{"id": AGENT, "version": "1.0.0", "tools": [{"id": GREET, "version": "^1"}]}],
+    }
+    editor = api.person(roles={theirs: "editor"})
+    refusal = str(deploy(editor, claim, projectId=theirs, error="deployment-validation-failed"))
+    assert "belongs to another project" in refusal
+    assert "7.7.7" not in refusal
+
+
+def test_a_pin_is_shown_to_exactly_those_who_can_see_its_scope(api):
+    staging, prod = api.default_project, api.project("prod")
+    shipped = deploy(api, pack())["deployment"]
+    api.call("PUT", "/v1/environment-orders/tenant", {"projectIds": [staging, prod]})
+    api.post(f"/v1/deployments/{shipped['id']}/promotions", {"toProjectId": prod})
+    viewer, owner = api.person(roles={prod: "viewer"}), api.person(roles={staging: "admin"})
+    for item in (f"tools/{TOOL}", f"flows/{FLOW}"):
+        pin(api, "1.0.0", in_project(staging), item=item)
+        viewer.get(f"/v1/{item}/pinned", status=404)
+        assert viewer.get(f"/v1/{item}/pinned", projectId=prod)["via"] == "latest"
+        assert viewer.every(f"/v1/{item}/pin-history") == []
+    change = pin(owner, "1.0.0", in_project(prod), item=f"flows/{FLOW}")
+    assert owner.every(f"/v1/flows/{FLOW}/pin-history")[0] == change
 
 
 def test_a_pin_lets_a_new_tool_version_be_tried_without_putting_it_in_use(api):
