@@ -46,6 +46,7 @@ def lock(definition: Definition, project: Scope, catalog: Catalog, issues: list[
     """The version that `definition` makes in `project`. What cannot be locked is added to `issues`."""
     pins: Pins = {name: {} for name in _PIN_KINDS.get(definition.kind, ())}
     steps = []
+    subgraph_tools: set[tuple[str, str]] = set()
     for reference in definition.references:
         item = catalog.get((reference.kind, reference.id))
         chosen = _choose(item, reference, project) if item else None
@@ -59,6 +60,7 @@ def lock(definition: Definition, project: Scope, catalog: Catalog, issues: list[
             steps += [
                 step._replace(node=f"{reference.node}/{step.node}") for step in item.versions[chosen].steps
             ]
+            subgraph_tools |= item.versions[chosen].tools_called
         if reference.kind == "tool" or reference.wanted is None:
             pins[f"{reference.kind}s"][reference.id] = chosen
     return Version(
@@ -67,6 +69,7 @@ def lock(definition: Definition, project: Scope, catalog: Catalog, issues: list[
         pins=pins,
         pins_digest=pins_digest(pins) if pins else "",
         steps=tuple(steps),
+        subgraph_tools=frozenset(subgraph_tools),
     )
 
 

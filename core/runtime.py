@@ -72,9 +72,7 @@ def breakages(
     found = []
     for item in items:
         for scope, version in _held_in_place(item, project, agents):
-            needed = (
-                {(item.id, version)} if item.kind == "tool" else set(item.versions[version].tools.items())
-            )
+            needed = {(item.id, version)} if item.kind == "tool" else set(item.versions[version].tools_called)
             for step in item.versions[version].steps:
                 needed.update(agents[step.agent_id].versions[step.version].tools.items())
             found += [

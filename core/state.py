@@ -35,12 +35,19 @@ class Version:
     pins: Pins = field(default_factory=dict)
     pins_digest: str = ""
     steps: tuple[AgentStep, ...] = ()
+    subgraph_tools: frozenset[tuple[str, str]] = frozenset()
+    """The tool versions that a flow's subgraphs lock, at any depth. They are no part of its `pins`."""
     renumbered_to: str | None = None
     """The number that a deploy gave to other contents that were written under this one."""
 
     @property
     def tools(self) -> dict[str, str]:
         return self.pins.get("tools", {})
+
+    @property
+    def tools_called(self) -> frozenset[tuple[str, str]]:
+        """Each tool version that it calls, itself or in a subgraph."""
+        return self.subgraph_tools.union(self.tools.items())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -82,7 +82,7 @@ def lock_project_to_publish(work: Work, who: Principal, project_id: str | None, 
 
 def add_versions(work: Work, who: Principal, new: list[NewVersion]) -> None:
     tools = store.keys_of(
-        work.tx, who.tenant_id, "tool", {tool for each in new for tool in each.version.tools}
+        work.tx, who.tenant_id, "tool", {tool for each in new for tool, _ in each.version.tools_called}
     )
     held = {step.agent_id for each in new for step in each.version.steps}
     agents = store.keys_of(work.tx, who.tenant_id, "agent", held)
@@ -91,7 +91,7 @@ def add_versions(work: Work, who: Principal, new: list[NewVersion]) -> None:
     for item, version, definition, derived_from in new:
         written = {"definition": definition, "derived_from": derived_from}
         rows.append(state.version_row(item.key, version) | stamped | written)
-        used |= {(tools[tool], locked, item.key) for tool, locked in version.tools.items()}
+        used |= {(tools[tool], locked, item.key) for tool, locked in version.tools_called}
         used |= {(agents[step.agent_id], step.version, item.key) for step in version.steps}
         if item.kind != "policy":
             work.emit(

@@ -49,6 +49,7 @@ versions = Table(
     required("pins", Json(Pins)),
     required("pins_digest"),
     required("steps", Json(tuple[AgentStep, ...])),
+    required("subgraph_tools", Json(frozenset[tuple[str, str]])),
     required("deployed", Boolean),
     required("recalled", Boolean),
     optional("derived_from", Json()),

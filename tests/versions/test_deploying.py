@@ -230,6 +230,19 @@ def test_a_pinned_flow_protects_the_tools_of_the_agents_that_it_holds(api):
     assert FLOW in deploy(api, only_agent_step("1.1.0"), error="deployment-breaks-live-version")["message"]
 
 
+def test_a_pinned_flow_protects_the_tools_of_its_subgraphs(api):
+    deploy(api, pack("1.0.0") | {"agents": [], "flows": []})
+    node = {"id": "find", "kind": "tool", "ref": TOOL}
+    for flow in ("inner", "middle", "outer"):
+        api.post("/v1/flows", {"id": flow, "version": "1.0.0", "nodes": [node]})
+        node = {"id": flow, "kind": "subgraph", "flowRef": {"flowId": flow, "version": "1.0.0"}}
+    api.post("/v1/flows/outer/pinned/pin", {"version": "1.0.0", "scope": TENANT})
+    refusal = deploy(api, pack("1.1.0") | {"agents": [], "flows": []}, error="deployment-breaks-live-version")
+    assert [(each["id"], each["toolVersion"]) for each in refusal["details"]["breaks"]] == [
+        ("outer", "1.0.0")
+    ]
+
+
 def test_versions_made_under_a_pin_on_a_tool_that_is_gone_come_with_a_warning(api):
     deploy(api, pack())
     api.post(f"/v1/tools/{TOOL}/pinned/pin", {"version": "1.0.0", "scope": TENANT})

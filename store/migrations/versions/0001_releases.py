@@ -620,6 +620,7 @@ def upgrade() -> None:
         sa.Column("pins", sa.Text(), nullable=False),
         sa.Column("pins_digest", sa.Text(), nullable=False),
         sa.Column("steps", sa.Text(), nullable=False),
+        sa.Column("subgraph_tools", sa.Text(), nullable=False),
         sa.Column("deployed", sa.Boolean(), nullable=False),
         sa.Column("recalled", sa.Boolean(), nullable=False),
         sa.Column("derived_from", sa.Text(), nullable=True),
