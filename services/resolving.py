@@ -45,9 +45,7 @@ def writes(body: ResolveFlow) -> bool:
 def resolve_agent(work: Work, who: Principal, agent_id: str, body: ResolveAgent) -> Resolved:
     agent, scope = _find(work, who, "agent", agent_id, body.project_id, path_of(body.segments))
     flow, flow_pin = _flow_step(work, who, agent, scope, body.flow) if body.flow else (None, None)
-    if (
-        flow_pin is not None and flow_pin not in agent.versions
-    ):  # Both were deployed since the agent was read.
+    if flow_pin and flow_pin not in agent.versions:  # Both were deployed since the agent was read.
         return resolve_agent(work, who, agent_id, body)
 
     def choose(conversation: str | None) -> Resolution:
@@ -128,10 +126,22 @@ def _flow_step(
     """A flow that is already running keeps its agents, even once its version is unregistered or retired."""
     flow, _ = _find(work, who, "flow", step.id, scope.project_id, ())
     version = step.version or _choose_flow(work, flow, scope, None).version
-    if version not in flow.versions:
+    if version not in flow.versions or not _has_reached(work, flow, version, scope):
         raise registry.not_found("flow", step.id, version)
     held = resolution.held_by_flow(flow.versions[version], agent.id, step.node)
     return step.model_copy(update={"version": version}), held
+
+
+def _has_reached(work: Work, flow: ItemState, version: str, scope: Scope) -> bool:
+    """A retired deployment counts too, since a run may have begun under it."""
+    return (
+        flow.was_carried_to(scope.project_id, version)
+        or flow.serving(scope._replace(path=())) == version
+        or any(
+            (row.project_id, row.version) == (scope.project_id, version)
+            for row in work.tx.rows(state.SHIPMENTS, keys=[flow.key])
+        )
+    )
 
 
 def _answer(

@@ -181,6 +181,18 @@ def test_retiring_an_old_deployment_leaves_rollback_and_pinned_flows_working(api
     assert running(api, prod) == [("1.0.0", "1.0.0")] * 3
 
 
+def test_a_flow_version_brings_its_agents_only_where_it_was_once_carried(api, envs):
+    def step(flow_version, **expected):
+        body = {"projectId": envs[1], "flow": {"id": FLOW, "version": flow_version}}
+        return api.post(f"/v1/agents/{AGENT}/resolve", body, **expected)
+
+    old, _ = (carry(api, deploy(api, pack(agent=version)), envs[1]) for version in ("1.0.0", "1.1.0"))
+    deploy(api, pack(agent="1.2.0"))
+    api.post(f"/v1/deployments/{old['deployment']['id']}/retire")
+    assert step("1.0.0")["version"] == "1.0.0"
+    step("1.0.2", error="flow-not-found")
+
+
 def test_an_agent_does_not_go_live_without_tools_that_were_left_in_an_earlier_environment(api, envs, world):
     contents = pack()
     tools = deploy(api, {"id": "tools", "tools": contents["tools"]})
