@@ -41,7 +41,8 @@ def require_deliberate(
     twins = (
         each
         for each in agent.versions.values()
-        if not each.active
+        if asked.deployed
+        and not each.active
         and (each.content_digest, each.pins_digest) == (asked.content_digest, asked.pins_digest)
     )
     taken_out = any(

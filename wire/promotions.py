@@ -68,6 +68,7 @@ class PromotionReply(Reply):
     reason: str | None = None
     eval_run_id: str | None = None
     on_behalf_of: str | None = None
+    joined_by: list[str] = []
     source: Origin | None = None
     measured_against: str | None = None
     evidence: EvidenceReply | None = None

@@ -256,6 +256,7 @@ def test_joining_a_request_drops_no_safeguard(api, world):
     assert api.ask("1.1.0", onBehalfOf=author.email, expectedVersion="1.0.0")["id"] == request["id"]
     for joiner in (api, author):
         joiner.decide(request, error="separate-approver-required")
+    assert api.history()[0]["joinedBy"] == [api.id, author.email]
 
     api.publish("1.0.0", "1.1.0", "1.2.0", agent="ungated")
     api.ask("1.0.0", agent="ungated")

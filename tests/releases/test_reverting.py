@@ -1,7 +1,9 @@
 """Rollback, unpin, recall, and the history that they leave."""
 
+from livegate.client import Resolver
 from livegate.wire.base import format_time
 from tests.support.api import AGENT, APPROVAL, TENANT, in_org, in_project
+from tests.support.servers import wait_until
 
 RECALL = f"/v1/agents/{AGENT}/live/recall"
 
@@ -170,3 +172,23 @@ def test_a_recall_is_not_undone_by_a_ci_re_run_a_rollback_or_another_projects_ad
 
     release(api, "1.1.0")
     assert ci.ask("1.1.0", in_project(api.default_project))["status"] == "queued"
+
+
+def test_a_version_published_after_an_unregistered_one_is_not_taken_for_its_re_run(api):
+    api.publish("1.0.0", "1.1.0")
+    release(api, "1.0.0", "1.1.0")
+    api.change("rollback")
+    api.post(f"/v1/agents/{AGENT}/versions/1.1.0/unregister")
+    api.publish("1.2.0")  # The same definition, as when the fix is in a prompt held by reference.
+    release(api.service_account({api.default_project: "admin"}), "1.2.0")
+
+
+def test_a_resolver_does_not_keep_a_version_that_was_unpinned(served):
+    project = served.default_project
+    served.publish("1.0.0", "1.1.0")
+    release(served, "1.0.0")
+    release(served, "1.1.0", scope=in_project(project))
+    with Resolver(served.server.url, served.token) as resolver:
+        assert resolver.resolve(AGENT, project_id=project).version == "1.1.0"
+        served.change("unpin", in_project(project))
+        assert wait_until(lambda: resolver.resolve(AGENT, project_id=project).version == "1.0.0")
