@@ -1,51 +1,17 @@
+"""Connecting Slack, and the messages that are posted there."""
+
 import re
-from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 
 import pytest
-from pydantic import AnyHttpUrl
 
-from livegate.services import delivering, tenants
-from livegate.services.slack.api import is_slacks
+from livegate.services import delivering
 from tests.console import story
-from tests.events.peers import Receiver, buttons, texts, words
+from tests.events.peers import buttons, words
 from tests.support.api import AGENT, APPROVAL, floor, in_org, in_project
 from tests.support.docs import blocks, run_examples
 from tests.support.marks import only_on
-from tests.support.servers import wait_until
-
-LOUD = "<!channel> <@U0BOSS> <https://example.com|look> *now* & then"
-
-
-class Team:
-    """A tenant with Slack connected, and a senior reviewer who is U0SENIOR there."""
-
-    def __init__(self, api, slack, deliver):
-        self.api, self.slack, self.deliver = api, slack, deliver
-        self.url = "/hooks/" + slack.connect(api)["requestUrl"].partition("/hooks/")[2]
-        self.senior = self.reviewer("U0SENIOR", "senior", name="Senior reviewer")
-
-    def reviewer(self, slack_id, role, **more):
-        person = self.api.person(reviewer=role, **more)
-        self.api.call("PUT", f"/v1/slack/users/{slack_id}", {"reviewer": person.email.upper()})
-        return person
-
-    def ask(self, spec=APPROVAL, **body):
-        self.api.gated(spec, "1.1.0")
-        request = self.api.promote("1.1.0", **body)
-        self.deliver()
-        return request
-
-    def send(self, payload, **options):
-        response = self.slack.send(self.api.http, self.url, payload, **options)
-        assert response.status_code == 200, response.text
-        return response.json() if response.content else None
-
-    def click(self, user, action="approve", message=None, **more):
-        return self.send(self.slack.click(user, action, message, **more))
-
-    def decisions(self, request):
-        return self.api.get(f"/v1/approvals/{request['approvalId']}")["decisions"]
+from tests.support.slack_team import Team
 
 
 @pytest.fixture
@@ -78,100 +44,6 @@ def test_the_message_shows_what_changed_the_evidence_and_the_buttons(team, api, 
     assert (
         buttons(message)["open"]["url"] == f"https://gate.example/console/approvals/{request['approvalId']}"
     )
-
-
-def test_a_click_is_committed_before_it_is_answered_and_needs_nothing_from_slack(team, api, slack):
-    request = team.ask()
-    calls = len(slack.posts)
-    team.click("U0SENIOR")
-    assert (api.live(), len(slack.posts)) == ("1.1.0", calls)
-    assert [(each["via"], each["decidedBy"]) for each in team.decisions(request)] == [
-        ("slack", f"user:{team.senior.id}")
-    ]
-    team.deliver()
-    (message,) = slack.messages.values()
-    assert "Approved by Senior reviewer" in words(message)
-    assert list(buttons(message)) == ["open"]
-
-
-@pytest.mark.parametrize(("count", "status"), [(1, "promoted"), (2, "pending-approval")])
-def test_a_double_click_acts_once(team, api, slack, count, status):
-    request = team.ask({"approvals": {"role": "senior", "count": count}})
-    clicks = [slack.click("U0SENIOR", "approve") for _ in range(2)]
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(team.send, clicks * 2))
-    assert (len(team.decisions(request)), api.status(request)) == (1, status)
-    team.deliver()
-    assert "Approved by Senior reviewer" in words(slack.last)
-    assert ("approve" in buttons(slack.last)) == (count == 2)
-
-
-def test_a_click_that_may_not_count_changes_nothing_and_says_why(team, api, slack):
-    asker = team.reviewer("U0ASKER", "senior", roles={api.default_project: "admin"})
-    team.reviewer("U0JUNIOR", "standard")
-    team.reviewer("U0UNLINKED", "senior")
-    api.call("DELETE", "/v1/slack/users/u0unlinked", status=204)
-    gone = team.reviewer("U0GONE", "senior")
-    (reviewer,) = [each for each in api.every("/v1/approvals/reviewers") if each["userId"] == gone.id]
-    api.post(f"/v1/approvals/reviewers/{reviewer['id']}/unregister")
-    api.gated(APPROVAL, "1.1.0")
-    request = asker.promote("1.1.0")
-    team.deliver()
-    last = api.get("/v1/events", after="latest")["nextAfter"]
-
-    team.click("U0ASKER")
-    assert "someone else must approve" in slack.told.pop()
-    for action in ("approve", "reject"):
-        for clicker, more, why in [
-            ("U0STRANGER", {}, "not linked to a reviewer. Ask a Livegate admin to link U0STRANGER"),
-            ("U0UNLINKED", {}, "not linked"),
-            ("U0JUNIOR", {}, "higher reviewer role"),
-            ("U0GONE", {}, "no longer a reviewer"),
-            ("U0SENIOR", {"team": {"id": "T0OTHER"}}, "Only members of the workspace"),
-            ("U0SENIOR", {"team": None}, "Only members of the workspace"),
-            ("U0SENIOR", {"user": {"id": "U0SENIOR", "team_id": "T0OTHER"}}, "Only members of the workspace"),
-        ]:
-            team.send(slack.click(clicker, action) | more)
-            assert why in slack.told.pop()
-    assert (api.status(request), slack.views) == ("pending-approval", [])
-    assert api.get("/v1/events", after=last)["data"] == []
-
-
-@only_on("sqlite")
-def test_only_what_slack_signed_lately_is_read(team, api, slack):
-    request = team.ask()
-    click = slack.click("U0SENIOR", "approve")
-    for url, how in [
-        (team.url, {"secret": "another"}),
-        (team.url, {"age": 301}),
-        (team.url, {"age": 10**400}),
-        ("/hooks/slack/nobody", {}),
-    ]:
-        assert slack.send(api.http, url, click, **how).json()["error"]["code"] == "signature-invalid"
-    assert api.http.post(team.url, content=b"\xff").status_code == 401
-    assert slack.send(api.http, team.url, ["not", "a", "click"]).status_code == 400
-    team.click("U0SENIOR", "open")
-    assert api.status(request) == "pending-approval"
-
-
-def test_a_rejection_asks_for_a_reason_and_the_reason_stays_text(team, api, slack):
-    loud = team.reviewer("U0LOUD", "senior", name=LOUD)
-    request = team.ask(reason=LOUD, onBehalfOf="<!here>")
-    team.click("U0LOUD", "reject")
-    assert team.send(slack.submission("U0LOUD", "  "))["response_action"] == "errors"
-    assert "not linked" in team.send(slack.submission("U0STRANGER", "no"))["errors"]["reason"]
-    assert api.status(request) == "pending-approval"
-
-    submission = slack.submission("U0LOUD", f"No: {LOUD}")
-    assert team.send(submission) is team.send(submission) is None
-    team.deliver()
-    (decision,) = team.decisions(request)
-    assert (decision["rationale"], decision["decidedBy"]) == (f"No: {LOUD}", f"user:{loud.id}")
-    assert (api.status(request), f"No: {LOUD}" in words(slack.last)) == ("rejected", True)
-    for post in slack.posts:
-        marked_up = [text["text"] for text in texts(post.json) if text["type"] == "mrkdwn"]
-        assert "<" not in post.json.get("text", "")
-        assert not any(mark in text for text in marked_up for mark in ("<!channel", "<!here", "<@", "<http"))
 
 
 @only_on("sqlite")
@@ -320,23 +192,6 @@ def test_two_workers_never_talk_to_one_workspace_at_once(team, world, api):
     assert [len(delivering.lease(world.system, key, 1)) for _ in range(2)] == [1, 0]
 
 
-@only_on("sqlite")
-def test_only_slacks_own_response_urls_are_called(team, slack):
-    team.ask()
-    with Receiver() as elsewhere:
-        team.click("U0STRANGER", response_url=elsewhere.url)
-    assert elsewhere.posts == []
-    api = AnyHttpUrl("https://chat.test/api/")
-    urls = [
-        "https://hooks.chat.test/a",
-        "http://hooks.chat.test/a",
-        "https://hooks.chat.test.other.test/",
-        "https://hooks.chat.test@other.test/",
-        "",
-    ]
-    assert [is_slacks(url, api) for url in urls] == [True, False, False, False, False]
-
-
 def test_connecting_checks_the_token_and_stores_no_usable_secret(api, slack, dump):
     api.get("/v1/slack", error="slack-not-found")
     slack.connect(api.service_account({api.default_project: "admin"}), error="permission-denied")
@@ -360,31 +215,6 @@ def test_links_do_not_outlive_their_workspace(team, api, slack):
     api.call("DELETE", "/v1/slack", status=204)
     slack.connect(api, token="xoxb-another-token")
     assert api.every("/v1/slack/users") == []
-
-
-@only_on("sqlite")
-def test_another_tenant_in_the_same_workspace_sees_and_decides_nothing(team, world, api, slack, receiver):
-    other = Team(api.using(tenants.found(world.system, "other").token), slack, team.deliver)
-    endpoint = other.api.post("/v1/webhook-endpoints", {"url": receiver.url, "events": ["approval.*"]})
-    request = team.ask()
-    other.click("U0SENIOR")
-    assert (api.status(request), len(slack.told), len(slack.messages)) == ("pending-approval", 1, 1)
-    assert receiver.posts == other.api.get("/v1/events", type="approval.*")["data"] == []
-    api.get(f"/v1/webhook-endpoints/{endpoint['endpointId']}", error="webhook-endpoint-not-found")
-
-
-def test_a_real_server_answers_clicks_while_slack_hangs(served, slack):
-    team = Team(served, slack, lambda: wait_until(lambda: slack.messages))
-    team.ask()
-    answer, held = slack.answer, []
-    slack.answer = lambda post: (held.append(post), slack.released.wait(60), answer(post))[-1]
-    team.click("U0STRANGER")
-    team.click("U0SENIOR", "reject")
-    team.click("U0SENIOR")
-    assert served.live() == "1.1.0"
-    wait_until(lambda: len(held) == 3)
-    slack.released.set()
-    wait_until(lambda: "went live" in words(slack.last) and slack.told and slack.views)
 
 
 def test_the_docs_show_the_shipped_manifest_and_their_example_runs(served, slack):
