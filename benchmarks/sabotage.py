@@ -75,9 +75,7 @@ BREAKS = {
     "one bad request fails its batch": Break(
         "services/deciding.py", "if is_outage(error) or not batch:", "if True:", LIFECYCLE
     ),
-    "idempotency keys are ignored": Break(
-        "services/idempotency.py", "if key is None:", "if True:", HISTORIES
-    ),
+    "idempotency keys are ignored": Break("services/idempotency.py", "if key is None:", "if True:", RIGHTS),
     "caches are not confirmed": Break(
         "web/cache.py", "await self._changes.catch_up(tenant_id)", "pass", HISTORIES
     ),
@@ -96,7 +94,7 @@ BREAKS = {
     "a failed gate passes": Break(
         "core/judging.py", 'outcome if verdict.passed else "gate-failed"', "outcome", HISTORIES
     ),
-    "one vote is a quorum": Break("core/approvals.py", ">= request.approval_rule.count", ">= 1", HISTORIES),
+    "one vote is a quorum": Break("core/approvals.py", ">= request.approval_rule.count", ">= 1", APPROVALS),
     "a requester may approve": Break(
         "core/approvals.py", "return separate and ", "return False and ", APPROVALS
     ),
@@ -104,7 +102,7 @@ BREAKS = {
         "core/stacks.py", "if agent.policy_for(scope):", "if False:", REVERTING
     ),
     "a gated scope can be unpinned": Break(
-        "core/stacks.py", "    if scope in agent.gates:\n", "    if False:\n", HISTORIES
+        "core/stacks.py", "    if scope in agent.gates:\n", "    if False:\n", REVERTING
     ),
     "a revoked token works": Break("services/tokens.py", "if row.revoked_at:", "if False:", RIGHTS),
     "an editor may promote": Break(

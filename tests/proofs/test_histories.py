@@ -3,10 +3,8 @@
 HISTORIES=2000 runs that many from a fresh seed, in place of the quick seeded few.
 """
 
-import itertools
 import os
 import random
-from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -23,13 +21,14 @@ from hypothesis.stateful import (
 
 from livegate.services import deciding
 from livegate.tasks import schedule
-from tests.proofs.model import OPEN, Model, Policy, Refused, Run, covers
-from tests.support.api import TENANT, agent_path, floor, in_org, in_project
+from tests.proofs.model import OPEN, Model, Policy, Refused, Run
+from tests.proofs.replay import replay
+from tests.proofs.stage import SCOPES, Stage
+from tests.support.api import agent_path, floor
 
 HISTORIES = int(os.environ.get("HISTORIES", "0"))
 LONGER_THAN_ANY_BACK_OFF = timedelta(seconds=30)
 
-SCOPES = [(), ("org", "home"), ("org", "home", "north"), ("org",), ("other",)]
 VERSIONS = [f"1.{minor}.0" for minor in range(6)]
 
 scopes = st.sampled_from(SCOPES)
@@ -42,23 +41,6 @@ approvals = st.sampled_from([1, 0, 2])
 
 def pick(choices, number):
     return list(choices)[number % len(choices)]
-
-
-class Stage:
-    """What all histories share: the service, its scopes and its people. Each has an agent of its own."""
-
-    def __init__(self, api, world):
-        self.api, self.world, self.names, self.reached = api, world, itertools.count(), Counter()
-        org = api.org("org")
-        self.home, other = api.project("home", org), api.project("other")
-        wire = [TENANT, in_project(self.home), in_project(self.home, company="north")]
-        self.wire = dict(zip(SCOPES, [*wire, in_org(org), in_project(other)], strict=True))
-        readers = {self.home: "viewer", other: "viewer"}
-        self.people = {"admin": api, "ci": api.service_account({self.home: "admin", other: "viewer"})}
-        self.people |= {name: api.person(reviewer="senior", roles=readers) for name in ("first", "second")}
-
-    def scope_of(self, row):
-        return next(scope for scope, wire in self.wire.items() if wire == row["scope"])
 
 
 class Histories(RuleBasedStateMachine):
@@ -89,6 +71,10 @@ class Histories(RuleBasedStateMachine):
         if gated:
             self.ask((), VERSIONS[0])
             self.work()
+            # A few histories may never meet a refusal or a change of policy by chance.
+            self.publish_policy((), floor, 1)
+            for evidence in ("poor", "good"):
+                self.promote((), 1, evidence, "ci", expects=False, again=True, then_work=True)
             self.publish_policy((), floor, approvals)
         # Steps on an agent with no past and nothing open prove little, so it starts with some of each.
         dice = random.Random(seed)
@@ -195,7 +181,7 @@ class Histories(RuleBasedStateMachine):
         assert response.status_code == 202, response.text
         if request not in self.ids:
             assert response.json()["id"] not in self.ids.values()
-            assert self.has_message("decide")
+            assert self.stage.has_message("decide")
             self.model.requests.append(request)
         assert self.ids.setdefault(request, response.json()["id"]) == response.json()["id"]
         self.keyed.append((request, caller, body, headers))
@@ -316,13 +302,9 @@ class Histories(RuleBasedStateMachine):
         if any(request.unswept for request in self.model.requests):
             self.sweep()
 
-    def has_message(self, queue):
-        return not self.world.bus.broker.queues[queue].empty()
-
     @rule(queue=st.sampled_from(["decide", "fetch"]))
     def drop_messages(self, queue):
-        while self.has_message(queue):
-            self.world.bus.broker.queues[queue].get()
+        self.stage.drop_messages(queue)
 
     @rule(queue=st.sampled_from(["decide", "fetch"]))
     def deliver_a_message_even_again(self, queue):
@@ -340,7 +322,7 @@ class Histories(RuleBasedStateMachine):
     def work(self):
         """As a worker would: only when a message comes."""
         for queue in ("decide", "fetch", "decide"):
-            if self.has_message(queue):
+            if self.stage.has_message(queue):
                 self.deliver_a_message_even_again(queue)
 
     @rule()
@@ -371,36 +353,14 @@ class Histories(RuleBasedStateMachine):
 
         for row_id, row in earlier.items():
             assert row.get("status") in OPEN or self.rows[row_id] == row, "a final record changed"
-        self.replay(history, live)
+        policies = {(self.policy_id(each), each.version): each for each in model.policies}
+        assert replay(history, policies, self.stage.scope_of) == live
+        assert set(model.gates) <= set(live)
         self.stage.reached.update(
             "approved" if row.get("approvers") else row.get("status")
             for row in history
             if row.get("status") != earlier.get(row["id"], {}).get("status")
         )
-
-    def replay(self, history, live):
-        """The history alone gives the live versions, and shows the right to each change under a policy."""
-        policies = {(self.policy_id(each), each.version): each for each in self.model.policies}
-        replayed = {}
-        for row in history:
-            scope, checks = self.stage.scope_of(row), {each["name"]: each["passed"] for each in row["checks"]}
-            if row.get("status", "promoted") != "promoted" or "alreadyLive" in checks:
-                continue
-            past = replayed.setdefault(scope, [None])
-            assert row["fromVersion"] == past[-1]
-            if policy := row["policy"] and policies[row["policy"]["id"], row["policy"]["version"]]:
-                assert covers(policy.scope, scope)
-                if row["action"] == "rollback":
-                    assert row["toVersion"] in past
-                elif row["action"] == "unpin":
-                    assert policy.scope != scope
-                elif "pinInPlace" not in checks:
-                    assert row["evidence"]
-                    assert all(checks.values())
-                    assert len(set(row.get("approvers", []))) >= policy.approvals
-            past.append(row["toVersion"])
-        assert {scope: past[-1] for scope, past in replayed.items() if past[-1]} == live
-        assert set(self.model.gates) <= set(live)
 
     def teardown(self):
         """Leaves no work behind, whose messages the next history would meet."""
@@ -431,4 +391,4 @@ def test_every_history_ends_as_the_model_says(api, world):
         ),
     )
     print(dict(stage.reached))
-    assert {"promoted", "approved", "superseded"} <= set(stage.reached)
+    assert {"promoted", "approved", "refused", "superseded"} <= set(stage.reached)
