@@ -47,8 +47,13 @@ class Request:
     measured_against: str | None = None
     expires_at: datetime | None = None
     votes: set = field(default_factory=set)
+    joined_by: set = field(default_factory=set)
     unswept: str | None = None
     """The open status that it may still show, because only the sweep notices why it ended."""
+
+    @property
+    def askers(self):
+        return {self.by, *self.joined_by}
 
 
 def covers(wide, narrow):
@@ -66,6 +71,7 @@ class Model:
         self.deployed, self.recent = None, set()
         self.stacks = defaultdict(list)
         self.rolled_back = defaultdict(set)
+        self.recalled = set()
         self.policies = {}
         self.requests = []
         self.finished = set()
@@ -125,11 +131,10 @@ class Model:
         if expected not in (None, self.serving(scope)):
             raise Refused("promotion-superseded")
         twins = [each for each in self.open if (each.scope, each.version, each.run) == (scope, version, run)]
-        return (
-            twins[0]
-            if twins
-            else Request(scope, version, run, by, expected, self.policy_for(scope), self.now)
-        )
+        if twins and expected in (None, twins[-1].expected, twins[-1].measured_against):
+            twins[-1].joined_by.add(by)
+            return twins[-1]
+        return Request(scope, version, run, by, expected, self.policy_for(scope), self.now)
 
     def undoes_rollback(self, scope, version):
         return version in self.rolled_back[scope] and version != self.serving(scope)
@@ -157,12 +162,13 @@ class Model:
         if decision == "reject":
             request.status = "rejected"
             return
-        if reviewer == request.by:
+        if reviewer in request.askers:
             raise Refused("separate-approver-required")
-        if reviewer in request.votes:
+        quorum = len({*request.votes, reviewer} & self.reviewers - request.askers) >= request.policy.approvals
+        if reviewer in request.votes and not quorum:
             raise Refused("approval-already-decided")
         request.votes.add(reviewer)
-        if len(request.votes & self.reviewers) >= request.policy.approvals:
+        if quorum:
             self._land(request)
 
     def withdraw(self, request):
@@ -176,7 +182,9 @@ class Model:
         if to and not self.active[to]:
             raise Refused("agent-version-not-found")
         current = self.live[scope]
-        stack = self._popped(scope, lambda each: each != current and to in (None, each))
+        stack = self._popped(
+            scope, lambda each: each != current and (each == to if to else each not in self.recalled)
+        )
         if not stack and to not in (None, current) and not self.policy_for(scope):
             stack = [*(each for each in self.stacks[scope] if each != current), to]
         if not stack:
@@ -193,8 +201,11 @@ class Model:
 
     def recall(self, version):
         moves = {}
+        self.recalled.add(version)
         for scope, own in self.live.items():
-            left = self._popped(scope, lambda each: each != version) if own == version else self.stacks[scope]
+            left = self.stacks[scope]
+            if own == version:
+                left = self._popped(scope, lambda each: each not in self.recalled)
             left = [each for each in left if each != version]
             if own != version:
                 self.stacks[scope] = left
@@ -233,6 +244,8 @@ class Model:
     def _land(self, request):
         request.status, scope = "promoted", request.scope
         if self.live.get(scope) != request.version:
+            if self.serving(scope) != request.version:
+                self.recalled.discard(request.version)
             self.stacks[scope].append(request.version)
             self.rolled_back[scope].discard(request.version)
             earlier = self.requests[: self.requests.index(request)]

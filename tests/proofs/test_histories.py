@@ -227,7 +227,7 @@ class Histories(RuleBasedStateMachine):
         asked = [request for request in self.model.requests if request.expires_at]
         waiting = [request for request in asked if request.status in OPEN or request.unswept]
         request = pick((while_open and waiting) or asked, number)
-        if request.unswept and (reviewer == request.by or reviewer in request.votes):
+        if request.unswept and reviewer in request.askers | request.votes:
             return  # It has two reasons to be refused, and either may be given.
         self.vote(request, reviewer, "approve" if approve else "reject")
 
