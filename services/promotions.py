@@ -35,7 +35,9 @@ def ask(work: Work, who: Principal, agent_id: str, body: Promote, new: str | Non
         with Desk(work, [row], promotions.by_number(work.tx, [twin])) as desk:
             standing = desk.review(twin)
         if joined := admission.joined(standing, who, body.on_behalf_of, body.expected_version):
-            promotions.save(work.tx, (standing, joined))
+            if joined != standing:
+                promotions.save(work.tx, (standing, joined))
+                announce(work, agent, joined, who.actor, "promotion.joined", joinedBy=joined.joined_by)
             return joined
     admission.require_deliberate(agent, scope, body.version, who, again=body.again)
     if crowd >= limits.OPEN_REQUESTS_PER_AGENT:

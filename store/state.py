@@ -227,5 +227,9 @@ def _catalogs(tx: Tx, rows: Sequence[Row]) -> dict[int, _Catalog]:
         fresh[key].policies.append(Policy(PolicyRef(policy_id, head), scope, parse_spec(definition["spec"])))
     if len(tx.catalogs) > _CATALOGS_KEPT:
         tx.catalogs.clear()
-    tx.catalogs.update({key: catalog for key, catalog in fresh.items() if key not in tx.restamped})
+    # What was read while another transaction changed the item must not be kept under the older stamp.
+    stamps = {row.key: row.stamp for row in (rows if tx.steady else tx.all(items, key=set(fresh)))}
+    tx.catalogs.update(
+        {key: each for key, each in fresh.items() if key not in tx.restamped and stamps[key] == each.stamp}
+    )
     return found | fresh

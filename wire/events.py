@@ -24,6 +24,7 @@ QUEUED = "promotion.queued"
 
 CATALOGUE = {
     QUEUED: EventType("nothing", "A request was accepted."),
+    "promotion.joined": EventType("nothing", "Someone else asked for the same, and counts as a requester."),
     "promotion.awaiting-eval": EventType("nothing", "A request waits for its eval run."),
     "promotion.pending-approval": EventType("nothing", "A request passed its checks and waits for approval."),
     "promotion.promoted": EventType("item", "A version went live."),

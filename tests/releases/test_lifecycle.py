@@ -257,6 +257,9 @@ def test_joining_a_request_drops_no_safeguard(api, world):
     for joiner in (api, author):
         joiner.decide(request, error="separate-approver-required")
     assert api.history()[0]["joinedBy"] == [api.id, author.email]
+    api.ask("1.1.0", onBehalfOf=author.email)
+    (joining,) = api.get("/v1/events", type="promotion.joined")["data"]
+    assert joining["data"]["joinedBy"] == [api.id, author.email]
 
     api.publish("1.0.0", "1.1.0", "1.2.0", agent="ungated")
     api.ask("1.0.0", agent="ungated")

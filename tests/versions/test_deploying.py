@@ -5,6 +5,7 @@ import pytest
 from livegate.core.errors import LivegateError
 from livegate.core.packs import resolve_pack
 from livegate.store import state
+from livegate.store.tables.registry import items
 from livegate.store.tx import Tx
 from tests.support.api import AGENT, APPROVAL, TENANT, in_project
 from tests.support.marks import only_on
@@ -287,13 +288,19 @@ def test_a_pack_with_several_versions_of_a_tool_resolves_afresh_with_no_server()
 def test_a_deploy_that_commits_while_a_run_is_resolved_gives_one_whole_state(api, world, monkeypatch):
     deploy(api, pack())
     api.publish("0.9.0")
-    rows, interrupted = Tx.rows, []
+    rows, interrupted, kept = Tx.rows, [], []
+    with world.system.db.peek() as tx:
+        before = tx.one(items, id=AGENT)
 
     def deploy_first(tx, statement, **params):
         if statement is state._VERSIONS and not interrupted:
             interrupted.append(True)
             deploy(api, pack(agent="1.1.0"))
+            tx.catalogs.clear()
+        elif interrupted and (catalog := tx.catalogs.get(before.key)):
+            kept.append(catalog)
         return rows(tx, statement, **params)
 
     monkeypatch.setattr(Tx, "rows", deploy_first)
     assert api.post(f"/v1/agents/{AGENT}/resolve", {"conversationId": "c"})["version"] == "1.1.0"
+    assert [each for each in kept if each.stamp == before.stamp and "1.1.0" in each.versions] == []
