@@ -133,7 +133,7 @@ def history(
         if scope:
             query = query.where(rows.c.place == state.place(key, at))
         else:
-            query, order = query.where(promotions.of_agent(key)), [rows.c.agent_key, rows.c.number]
+            query, order = query.where(promotions.of_agent(work.tx, key)), [rows.c.agent_key, rows.c.number]
     query = query.where(visible(work, who))
     if status:
         query = query.where(one_of(rows.c.status, status))

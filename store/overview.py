@@ -58,7 +58,7 @@ def open_counts(tx: Tx, keys: Collection[int], visible: Condition) -> dict[int, 
 def history(tx: Tx, key: int, visible: Condition, paging: Paging, *, only_open: bool) -> Rows:
     """The numbers of an agent's history entries, newest first."""
     if not only_open:
-        query = select(_p.agent_key, _p.number).where(of_agent(key), visible)
+        query = select(_p.agent_key, _p.number).where(of_agent(tx, key), visible)
         return tx.page(query, paging, _p.agent_key, _p.number, descending=True)
     # Both planners keep to the index of open requests if it gives the order, and the key is hidden from them.
     hidden = select(items.c.key).where(items.c.key == key).scalar_subquery()
@@ -116,7 +116,7 @@ def turned_down_before(tx: Tx, request: Promotion, *, limit: int) -> list[int]:
     recent = (
         select(_p.number, _p.status, _p.to_version, _p.place, _p.measured_against)
         .where(
-            of_agent(request.agent_key),
+            of_agent(tx, request.agent_key),
             tuple_(_p.agent_key, _p.number) < (request.agent_key, request.number),
         )
         .order_by(_p.agent_key.desc(), _p.number.desc())

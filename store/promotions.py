@@ -55,9 +55,9 @@ _MOVED_BY = (
 )
 
 
-def of_agent(key: int) -> ColumnElement[bool]:
-    """A range, not `=`: with `=`, PostgreSQL orders a busy agent's rows by walking everyone's history."""
-    return _c.agent_key.between(key, key)
+def of_agent(tx: Tx, key: int) -> ColumnElement[bool]:
+    """Keeps to the agent's index. PostgreSQL leaves it for a busy agent's `=`, and SQLite for any range."""
+    return _c.agent_key.between(key, key) if tx.postgres else _c.agent_key == key
 
 
 def from_row(row: Row) -> Promotion:
