@@ -59,7 +59,7 @@ promotions = Table(
     required("place", Key),
     optional("project_id", Key),
     Index(None, "tenant_id", "number"),
-    Index(None, "agent_key", "number"),
+    Index(None, "agent_key", "number", "project_id"),
     Index(None, "place", "number"),
     Index(None, "project_id", "number"),
     Index(None, "status", "number", "tenant_id"),

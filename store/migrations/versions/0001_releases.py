@@ -510,7 +510,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number", name="pk_promotions"),
         sa.UniqueConstraint("id", name="uq_promotions_id"),
     )
-    op.create_index("ix_promotions_agent_key_number", "promotions", ["agent_key", "number"])
+    op.create_index(
+        "ix_promotions_agent_key_number_project_id", "promotions", ["agent_key", "number", "project_id"]
+    )
     op.create_index(
         "ix_promotions_open",
         "promotions",
