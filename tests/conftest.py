@@ -25,11 +25,15 @@ settings.load_profile("seeded")
 SHARED = Path(__file__).parents[2] / "shared"
 
 
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def started(kind):
     try:
         server = kind()
     except Missing as missing:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(missing))
+        lacking(str(missing))
     with server:
         yield server
 
@@ -47,6 +51,14 @@ def pooler(postgres):
 @pytest.fixture
 def redis():
     yield from started(Redis)
+
+
+@pytest.fixture
+def shell():
+    """What the manual's shell examples call."""
+    for program in ("bash", "curl"):
+        if not shutil.which(program):
+            lacking(f"{program} is not installed")
 
 
 @pytest.fixture(scope="session")

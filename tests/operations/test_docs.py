@@ -23,7 +23,7 @@ from tests.support.servers import (
 PAGE = "docs/operations.md"
 
 
-def test_the_procfile_runs_under_honcho_and_a_backup_restores(postgres, redis, tmp_path):
+def test_the_procfile_runs_under_honcho_and_a_backup_restores(shell, postgres, redis, tmp_path):
     deploy, status, metrics, dump, restore, token, tenant = (
         block.text for block in blocks(PAGE) if block.language == "sh"
     )

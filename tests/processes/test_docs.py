@@ -11,7 +11,7 @@ from tests.support.servers import LIVEGATE, clean_environment
 
 
 @pytest.mark.parametrize("page", ["docs/releasing.md", "docs/versions.md"])
-def test_the_shell_examples_run(page, served, tmp_path):
+def test_the_shell_examples_run(page, shell, served, tmp_path):
     found = blocks(page)
     script = "".join(block.text for block in found if block.language == "sh")
     environment = clean_environment(
