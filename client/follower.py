@@ -4,7 +4,7 @@ import os
 import random
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from weakref import WeakSet
 
@@ -34,17 +34,19 @@ class Follower:
         self.replica = Replica()
         self.fault: LivegateError | None = None
         self.confirmed_at = self._saved_at = 0.0
-        with self._connect() as transport:
+        with ExitStack() as on_failure:
+            transport = on_failure.enter_context(self._connect())
             self._file = None if cache_file is None else CacheFile(cache_file, transport.url, token.strip())
             if self._file and (saved := self._file.read()):
                 self.replica, self.confirmed_at = self.replica.updated(saved.snapshot), saved.confirmed_at
             self._poll(transport, wait=0)
-        if self.fault and self.replica.cursor is None:
-            raise self.replica.refusal or self.fault
-        if self._file and not self.fault and not self._saved_at:
-            raise LivegateError("bad-setting", f"The cache file {self._file.path} cannot be written.")
+            if self.fault and self.replica.cursor is None:
+                raise self.replica.refusal or self.fault
+            if self._file and not self.fault and not self._saved_at:
+                raise LivegateError("bad-setting", f"The cache file {self._file.path} cannot be written.")
+            on_failure.pop_all()
         _FOLLOWERS.add(self)
-        self._start()
+        self._start(transport)
 
     def stop(self) -> None:
         """The thread ends when its call does, and changes nothing more."""
@@ -55,12 +57,13 @@ class Follower:
             self.stop()
             self.replica = Replica(refusal=LivegateError("resolver-closed", "This resolver is closed."))
 
-    def _start(self) -> None:
-        threading.Thread(target=self._follow, name="livegate-resolver", daemon=True).start()
+    def _start(self, transport: Transport) -> None:
+        """The thread makes no client: that takes OpenSSL's locks, which a fork would copy while held."""
+        threading.Thread(target=self._follow, args=[transport], name="livegate-resolver", daemon=True).start()
 
-    def _follow(self) -> None:
+    def _follow(self, transport: Transport) -> None:
         pause = _SHORTEST_PAUSE
-        with self._connect() as transport:
+        with transport:
             while not self._stopped.wait(pause * random.uniform(0.5, 1)):
                 # After a fault it asks for an answer at once, so as to know that the fault is over.
                 self._poll(transport, wait=0 if self.fault else WAIT_SECONDS)
@@ -119,7 +122,7 @@ class Follower:
         """A child has no thread of ours, and must share neither its parent's socket nor a held lock."""
         stopped = self._stopped.is_set()
         self._lock, self._stopped = threading.Lock(), threading.Event()
-        self.stop() if stopped else self._start()
+        self.stop() if stopped else self._start(self._connect())
 
 
 _FOLLOWERS: WeakSet[Follower] = WeakSet()

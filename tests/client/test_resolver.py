@@ -312,3 +312,18 @@ def test_one_that_is_closed_or_forgotten_stops_following(served):
     release(served, "1.1.0")
     wait_until(lambda: not any(thread.is_alive() for thread in threads))
     assert (len(threads), outcome(closed)) == (2, "resolver-closed")
+
+
+def test_its_thread_makes_no_client_so_a_fork_copies_no_held_lock_of_openssl(served, monkeypatch):
+    release(served, "1.0.0", "1.1.0")
+    made_in, make = [], follower.Transport
+
+    def noting(*args, **options):
+        made_in.append(threading.current_thread())
+        return make(*args, **options)
+
+    monkeypatch.setattr(follower, "Transport", noting)
+    with Resolver(served.server.url, served.token) as resolver:
+        served.change("rollback")
+        wait_until(lambda: resolver.resolve(AGENT).version == "1.0.0")
+    assert made_in == [threading.current_thread()]
