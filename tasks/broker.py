@@ -1,6 +1,6 @@
 """Dramatiq on Redis, picking messages up as they arrive instead of polling for them.
 
-This extends Dramatiq's private consumer, which is why its version is pinned exactly.
+This extends Dramatiq's private consumer and knows its keys, which is why its version is pinned exactly.
 """
 
 import threading
@@ -13,6 +13,12 @@ from dramatiq.errors import ConnectionClosed
 
 NAMESPACE = "livegate"
 _BLOCK_SECONDS = 1
+_ENQUEUE_IF_EMPTY = """
+if redis.call("llen", KEYS[1]) == 0 then
+    redis.call("hset", KEYS[2], ARGV[1], ARGV[2])
+    redis.call("rpush", KEYS[1], ARGV[1])
+end
+"""
 
 
 class BlockingBroker(RedisBroker):
@@ -20,13 +26,16 @@ class BlockingBroker(RedisBroker):
         client = redis.Redis.from_url(url, socket_timeout=_BLOCK_SECONDS + 2, socket_connect_timeout=2)
         # No middleware: retries and due times live in rows, and every call already has a time limit.
         super().__init__(client=client, namespace=NAMESPACE, middleware=[])  # type: ignore[no-untyped-call]
+        self._enqueue_if_empty = client.register_script(_ENQUEUE_IF_EMPTY)
 
     @property
     def consumer_class(self) -> Any:
         return _BlockingConsumer
 
-    def has_waiting(self, queue_name: str) -> bool:
-        return bool(self.client.llen(f"{NAMESPACE}:{queue_name}"))
+    def do_enqueue(self, queue_name: str, message_id: str, message: bytes) -> None:
+        """A message that is still waiting will be read after the sender's commit, so it serves for both."""
+        key = f"{NAMESPACE}:{queue_name}"
+        self._enqueue_if_empty(keys=[key, f"{key}.msgs"], args=[message_id, message])
 
 
 class _BlockingConsumer(_RedisConsumer):

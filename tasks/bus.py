@@ -99,9 +99,7 @@ class RedisBus:
                 return
             try:
                 for queue in queues:
-                    # A message that is still waiting will be read after our commit, so it serves for us too.
-                    if not self.broker.has_waiting(queue):
-                        self.broker.enqueue(wake_up(queue))
+                    self.broker.enqueue(wake_up(queue))
                 for tenant_id, subjects in news.items():
                     self.broker.client.publish(self._CHANNEL, " ".join([tenant_id, *subjects]))
                 self._reachable = True
