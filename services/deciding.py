@@ -32,10 +32,10 @@ log = structlog.get_logger()
 
 
 def decide_due(system: System) -> bool:
-    """Decides one batch. True if more is due."""
+    """Decides one batch. True if more may be due."""
     batch: list[Job] = []
     try:
-        with system.write() as work:
+        with system.write(reuse_plans=True) as work:
             locked = jobs.claim_agents(work.tx, work.now, AGENTS_PER_BATCH)
             if not locked:
                 return False
@@ -52,8 +52,8 @@ def decide_due(system: System) -> bool:
         log.warning("a batch failed; deciding its requests one at a time", exc_info=True)
         for job in sorted(batch, key=lambda job: job.number):
             _decide_alone(system, job)
-    with system.db.peek() as tx:
-        return "decide" in jobs.due_stages(tx, system.clock())
+    # Whatever was queued after the claim brings a wake-up of its own.
+    return bool(locked[0].all_due > len(batch))
 
 
 def count_failure(system: System, job: Job, error: Exception) -> None:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from livegate.core.errors import LivegateError
+from livegate.store import plans
 from livegate.store.tx import Tx
 
 WAIT_SECONDS = 3
@@ -18,8 +20,7 @@ WAIT_SECONDS = 3
 _SESSION = (
     f"SET lock_timeout = '{WAIT_SECONDS}s'; SET statement_timeout = '30s'; "
     "SET idle_in_transaction_session_timeout = '25s'; SET TIME ZONE 'UTC'; SET jit = off; "
-    # Prepared statements save the parsing only: a plan made while a table was small must not outlive that.
-    "SET plan_cache_mode = force_custom_plan"
+    "SET plan_cache_mode = force_custom_plan"  # See `plans`.
 )
 
 
@@ -46,9 +47,10 @@ class Database:
         return cls(URL.create("sqlite", database=str(path)))
 
     @contextmanager
-    def write(self) -> Iterator[Tx]:
-        """A transaction that commits unless the block raises or calls `discard`."""
-        with self._writer, self._transaction("BEGIN" if self.postgres else "BEGIN IMMEDIATE") as tx:
+    def write(self, *, reuse_plans: bool = False) -> Iterator[Tx]:
+        """A transaction that commits unless the block raises or calls `discard`. See also `plans`."""
+        begin = "BEGIN" if self.postgres else "BEGIN IMMEDIATE"
+        with self._writer, self._transaction(begin, reuse_plans=reuse_plans) as tx:
             yield tx
 
     def read(self) -> AbstractContextManager[Tx]:
@@ -65,10 +67,12 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
-    def _transaction(self, begin: str | None) -> Iterator[Tx]:
+    def _transaction(self, begin: str | None, *, reuse_plans: bool = False) -> Iterator[Tx]:
         try:
             with self.engine.connect() as connection:
-                if begin:
+                if reuse_plans and "prepares" in connection.info:
+                    plans.begin_reusing(connection)
+                elif begin:
                     connection.exec_driver_sql(begin)
                 steady = begin is not None and not (self.postgres and begin == "BEGIN")
                 yield (tx := Tx(connection, postgres=self.postgres, steady=steady, catalogs=self._catalogs))
@@ -117,11 +121,11 @@ def _engine(url: URL, **connect_args: Any) -> Engine:
 
 
 def _postgresql(url: URL) -> Engine:
-    def configure(connection: Any, _: object) -> None:
+    def configure(connection: Any, record: ConnectionPoolEntry) -> None:
         connection.execute(_SESSION)
         # A pooler such as PgBouncer, which may not keep prepared statements, gives a process id of its own.
         if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
-            connection.prepare_threshold = 2
+            connection.prepare_threshold, record.info["prepares"] = 2, True
 
     defaults = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": 10_000, "application_name": "livegate"}
     engine = _engine(

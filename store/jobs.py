@@ -37,13 +37,13 @@ _is_due = _c.due_at <= bindparam("now", type_=_c.due_at.type)
 _to_decide = (_c.stage == "decide", _is_due)
 
 _due_agents = (
-    select(_c.agent_key, func.min(_c.number).label("first"))
+    select(_c.agent_key, func.min(_c.number).label("first"), func.sum(func.count()).over().label("all_due"))
     .where(*_to_decide)
     .group_by(_c.agent_key)
     .subquery()
 )
 _DUE_AGENTS = (
-    select(items)
+    select(items, _due_agents.c.all_due)
     .join(_due_agents, _due_agents.c.agent_key == items.c.key)
     .order_by(_due_agents.c.first)
     .limit(bindparam("limit"))
@@ -78,7 +78,10 @@ _DUE_SOURCES = select(_c.source).where(*_to_fetch).distinct()
 
 
 def claim_agents(tx: Tx, now: datetime, limit: int) -> list[Row]:
-    """Locks agents that have requests to decide, taking first those that have waited longest."""
+    """Locks agents that have requests to decide, taking first those that have waited longest.
+
+    Each row also has `all_due`: how many requests are due, of these agents and all others.
+    """
     # If all are held, perhaps by a change that sends no wake-up, wait for one rather than for the sweep.
     return tx.rows(_FREE_AGENTS, now=now, limit=limit) or tx.rows(_HELD_AGENTS, now=now, limit=1)
 

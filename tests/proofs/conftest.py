@@ -32,8 +32,8 @@ def undo_writes(db, monkeypatch):
     write = db.write
 
     @contextmanager
-    def undone():
-        with write() as tx:
+    def undone(**how):
+        with write(**how) as tx:
             yield tx
             tx.discard()
 

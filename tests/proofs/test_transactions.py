@@ -26,8 +26,8 @@ def race(db, monkeypatch):
         write, held, release = db.write, threading.Event(), threading.Event()
 
         @contextmanager
-        def holding():
-            with write() as tx:
+        def holding(**how):
+            with write(**how) as tx:
                 yield tx
                 if not held.is_set():
                     held.set()

@@ -152,6 +152,17 @@ def test_a_batch_decides_each_request_on_the_result_of_the_one_before(api, world
     assert api.live() == "1.1.0"
 
 
+@pytest.mark.parametrize("cap", ["AGENTS_PER_BATCH", "REQUESTS_PER_AGENT"])
+def test_a_worker_goes_on_for_as_long_as_a_batch_leaves_requests_behind(api, world, monkeypatch, cap):
+    monkeypatch.setattr(deciding, cap, 1)
+    for agent in ("one", "two"):
+        api.publish("1.0.0", agent=agent)
+    scopes = [in_project(api.default_project, company=company) for company in "ab"]
+    requests = [api.ask("1.0.0", scope, agent=agent) for agent in ("one", "two") for scope in scopes]
+    assert [deciding.decide_due(world.system) for _ in range(2)] == [True, False]
+    assert [api.status(each) for each in requests] == ["promoted"] * 4
+
+
 def test_one_bad_request_ends_errored_and_blocks_no_other(api, world, monkeypatch):
     api.publish("1.0.0", "1.1.0", "1.2.0")
     judge = judging.judge

@@ -42,6 +42,7 @@ Statuses = Annotated[list[Status] | None, BeforeValidator(comma_separated), Quer
 async def promote(call: Call, agent_id: str, body: Promote) -> Response:
     """Waits up to 10 s for the outcome. With `Prefer: respond-async`, answers as soon as it is recorded."""
     seconds = 0 if "respond-async" in call.headers.get("prefer", "").lower() else WAIT_SECONDS
+    call.reuse_plans = True
     watching = partial(call.site.changes.watch, call.who.tenant_id)
     with ExitStack() as stack:
         # The id is chosen first, so that the watch misses nothing and the request need not be read again.
