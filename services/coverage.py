@@ -1,47 +1,39 @@
 """What is live where: for one agent, in each of its projects, and for every agent in one project."""
 
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import or_, select
+from sqlalchemy import and_
 
 from livegate.core.access import Principal
 from livegate.core.scopes import Scope
 from livegate.core.state import ItemState
 from livegate.core.versions import highest
 from livegate.services import finding
+from livegate.services.overview import visible_slots
 from livegate.services.work import Work
-from livegate.store import promotions, registry
-from livegate.store.tables.registry import deployments, items, slots, versions
+from livegate.store import overview, promotions, registry
+from livegate.store.tables.registry import deployments, items, versions
 from livegate.store.tx import Paging
-from livegate.wire.base import Listing, Page
-from livegate.wire.resolution import AgentProject, AgentProjects, Highest, LiveVersion, Runs
+from livegate.wire.base import Listing, Page, format_time
+from livegate.wire.resolution import AgentProject, AgentProjects, Highest, Runs
 from livegate.wire.scopes import WireScope, scope_json
 
 
-def live_versions(work: Work, who: Principal, agent_id: str) -> Listing[LiveVersion]:
-    agent = finding.item(work, who, "agent", agent_id, whole=True).state
-    own = sorted((slot for slot in agent.slots if slot.version), key=lambda slot: slot.scope.sort_key())
-    return Listing(data=[_live_version(agent_id, slot) for slot in own if who.sees(agent, slot.scope)])
+def live_versions(work: Work, who: Principal, agent_id: str) -> Listing[Any]:
+    agent = finding.item(work, who, "agent", agent_id).state
+    rows = overview.live_versions(work.tx, agent.key, visible_slots(who, agent))
+    ordered = sorted(rows, key=lambda row: row.scope.sort_key())
+    return Listing(data=[_live_version(agent_id, *row) for row in ordered])
 
 
-def covering_project(work: Work, who: Principal, project_id: str, paging: Paging) -> Page[LiveVersion]:
-    """Every agent's live versions that reach a project, by agent, then from the widest scope down."""
-    project = finding.project(work, who, project_id)
-    wide = slots.c.project_id.is_(None) & or_(
-        slots.c.org_id.is_(None), slots.c.org_id == (project.org_id or "")
+def covering_project(work: Work, who: Principal, project_id: str, paging: Paging) -> Page[Any]:
+    c, project = items.c, finding.project(work, who, project_id)
+    agents = and_(
+        c.tenant_id == who.tenant_id, c.kind == "agent", registry.in_projects(who.readable_projects)
     )
-    query = (
-        select(items.c.id, slots)
-        .join(slots)
-        .where(
-            items.c.tenant_id == who.tenant_id,
-            items.c.kind == "agent",
-            registry.in_projects(who.readable_projects),
-        )
-        .where(slots.c.version.is_not(None), or_(slots.c.project_id == project_id, wide))
-    )
-    found = work.tx.page(query, paging, items.c.id, slots.c.position)
-    return finding.page(found, lambda row: _live_version(row.id, row))
+    found = overview.covering(work.tx, agents, project, paging)
+    return finding.page(found, lambda row: _live_version(row.id, *row[2:]))
 
 
 def agent_projects(work: Work, who: Principal, agent_id: str) -> AgentProjects:
@@ -85,6 +77,12 @@ def _runs(work: Work, agent: ItemState, project: Scope) -> Runs | None:
     return Runs(version=version, since=row.published_at, by=row.published_by)
 
 
-def _live_version(agent_id: str, slot: Any) -> LiveVersion:
-    shown = {"agent_id": agent_id, "scope": scope_json(slot.scope), "version": slot.version}
-    return LiveVersion.model_validate(shown | {"promotion_id": slot.change_id, "set_at": slot.set_at})
+def _live_version(agent_id: str, scope: Scope, version: str, change_id: str, set_at: datetime) -> object:
+    """A `LiveVersion` as it is sent. An agent can have thousands, so no model is built for each."""
+    return {
+        "agentId": agent_id,
+        "scope": scope_json(scope),
+        "version": version,
+        "promotionId": change_id,
+        "setAt": format_time(set_at),
+    }

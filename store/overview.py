@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, case, func, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Text, and_, case, func, or_, select, true, tuple_, type_coerce
 
 from livegate.core import limits
 from livegate.core.promotions import Promotion
@@ -14,13 +14,15 @@ from livegate.store.state import place
 from livegate.store.tables.directory import projects
 from livegate.store.tables.registry import items, slots
 from livegate.store.tables.releases import promotions
-from livegate.store.tx import Paging, Row, Rows, Tx, one_of
+from livegate.store.tx import Paging, Row, Rows, Tx, one_of, read_cursor
 
 ATTEMPTS_SEARCHED = 2_000
 
 Condition = ColumnElement[bool]
 
 _s, _p = slots.c, promotions.c
+_SCOPE_JSON = type_coerce(_s.scope, Text)
+_LIVE_VERSION = (_s.scope, _s.version, _s.change_id, _s.set_at)
 _IS_LIVE = _s.version.is_not(None)
 # Every row has a place. Naming it makes SQLite choose the index of open requests over the whole history's.
 _IS_OPEN = and_(IS_OPEN, _p.place > "")
@@ -31,6 +33,28 @@ def seen(key: Any, project_id: Any, readable: Collection[str] | None, whole: Col
     if readable is None:
         return true()
     return or_(project_id.is_(None), one_of(project_id, readable), one_of(key, whole))
+
+
+def live_versions(tx: Tx, key: int, visible: Condition) -> list[Row]:
+    return tx.rows(select(*_LIVE_VERSION).where(_s.item_key == key, _IS_LIVE, visible))
+
+
+def covering(tx: Tx, agents: Condition, project: Scope, paging: Paging) -> Rows:
+    """The live versions that reach a project, by agent, then from the widest scope down."""
+    keys = (items.c.id, _s.position)
+    agent_id, position = read_cursor(paging.cursor, keys) if paging.cursor is not None else ("", "")
+    wide = _s.project_id.is_(None) & or_(_s.org_id.is_(None), _s.org_id == (project.org_id or ""))
+    wanted = and_(
+        _s.item_key == items.c.key,
+        _s.position > case((items.c.id == agent_id, position), else_=""),
+        _IS_LIVE,
+        or_(_s.project_id == project.project_id, wide),
+    )
+    # No more than a page of each agent's, or every page within a large agent would sort all of them.
+    in_order = select(_s.position).where(wanted).order_by(_s.position).correlate(items)
+    last = func.coalesce(in_order.offset(paging.limit).limit(1).scalar_subquery(), "\U0010ffff")
+    query = select(*keys, *_LIVE_VERSION).where(agents, items.c.id >= agent_id, wanted, _s.position <= last)
+    return tx.page(query, paging, *keys)
 
 
 def widest(tx: Tx, keys: Collection[int], visible: Condition, *, each: int) -> list[Row]:
@@ -85,9 +109,9 @@ def mentions(tenant_id: str, readable: Collection[str] | None, text: str) -> Con
         projects.c.name.icontains(text, autoescape=True),
         true() if readable is None else one_of(projects.c.id, readable),
     )
-    # `position` is two digits and the scope as JSON. The path follows the two ids, each quoted or `null`.
+    # The path follows the two ids, each quoted or `null`.
     org, project = (func.coalesce(func.length(id_) + 2, 4) for id_ in (_s.org_id, _s.project_id))
-    path = func.replace(func.substr(_s.position, 6 + org + project), '","', ":")
+    path = func.replace(func.substr(_SCOPE_JSON, 4 + org + project), '","', ":")
     return or_(_s.version == text, path.icontains(text, autoescape=True), _s.project_id.in_(named))
 
 
@@ -99,7 +123,7 @@ def narrower(tx: Tx, key: int, visible: Condition, scope: Scope, *, limit: int) 
     elif scope.org_id:
         query = query.where(_s.org_id == scope.org_id)
     if scope.path:
-        query = query.where(func.substr(_s.position, 3, len(start := _path_start(scope))) == start)
+        query = query.where(func.substr(_SCOPE_JSON, 1, len(start := _path_start(scope))) == start)
     return list(tx.run(query.order_by(_s.position).limit(limit)).scalars())
 
 

@@ -19,6 +19,7 @@ from livegate.store.tables.registry import deployments, items, served_tools, shi
 from livegate.store.tx import Row, Tx, one_of
 
 _CATALOGS_KEPT = 20_000
+_INDEXED_LENGTH = 400
 _SLOT_FIELDS = [field.name for field in fields(Slot)]
 _VERSION_FIELDS = [field.name for field in fields(Version) if field.name != "active"]
 
@@ -175,7 +176,7 @@ def save_slots(tx: Tx, changed: Iterable[tuple[int, Slot]]) -> None:
             "item_key": key,
             "org_id": slot.scope.org_id,
             "project_id": slot.scope.project_id,
-            "position": f"{len(slot.scope.chain()):02}{encode(slot.scope)}",
+            "position": _position(key, slot.scope),
             "trail": _trail(slot.scope),
             "version": slot.version,
             **{name: getattr(slot, name) for name in _SLOT_FIELDS},
@@ -201,9 +202,14 @@ def new_stamp() -> str:
     return secrets.token_hex(8)
 
 
+def _position(item_key: int, scope: Scope) -> str:
+    whole = f"{len(scope.chain()):02}{encode(scope)}"
+    return whole if len(whole) <= _INDEXED_LENGTH else whole[:_INDEXED_LENGTH] + place(item_key, scope)
+
+
 def _trail(scope: Scope) -> str:
     steps = (scope.org_id or "-", scope.project_id, *(f"{key}:{value}" for key, value in scope.path))
-    return "".join(f"{step}/" for step in steps if step)[:400] if scope.parent is not None else ""
+    return "".join(f"{step}/" for step in steps if step)[:_INDEXED_LENGTH] if scope.parent is not None else ""
 
 
 def _catalogs(tx: Tx, rows: Sequence[Row]) -> dict[int, _Catalog]:

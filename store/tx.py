@@ -148,7 +148,7 @@ class Tx:
     ) -> Rows:
         """One page of `query`, in the order of `keys`, which it must select and which must be unique."""
         if paging.cursor is not None:
-            values = _read_cursor(paging.cursor, keys)
+            values = read_cursor(paging.cursor, keys)
             types = [Number if key.type.python_type is int else key.type for key in keys]
             after = tuple_(*values, types=types)
             query = query.where(tuple_(*keys) < after if descending else tuple_(*keys) > after)
@@ -259,7 +259,7 @@ def _insert(
     return built
 
 
-def _read_cursor(cursor: str, keys: Sequence[ColumnElement[Any]]) -> list[Any]:
+def read_cursor(cursor: str, keys: Sequence[ColumnElement[Any]]) -> list[Any]:
     try:
         values = _CURSOR.validate_json(base64.urlsafe_b64decode(cursor), strict=True)
         for value, key in zip(values, keys, strict=True):

@@ -79,7 +79,7 @@ slots = Table(
     required("scope", Json(Scope)),
     optional("org_id", Key),
     optional("project_id", Key),
-    # Text that sorts an item's scopes from the widest down.
+    # Text that sorts an item's scopes from the widest down. It is unique among them, and fits an index.
     required("position", Key),
     # Text that starts with the trail of every scope that covers this one, cut to fit an index.
     required("trail", Key),
@@ -91,6 +91,7 @@ slots = Table(
     required("reverted", Number),
     required("rolled_back", Json(frozenset[str])),
     required("served", Json(frozenset[str])),
+    Index(None, "item_key", "position"),
     Index(None, "item_key", "project_id"),
     Index(None, "item_key", "trail"),
     Index(None, "item_key", "version"),

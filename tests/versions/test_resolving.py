@@ -1,5 +1,7 @@
 """How a run gets its version."""
 
+import random
+
 import pytest
 
 from tests.support.api import AGENT, TENANT, in_org, in_project
@@ -159,7 +161,17 @@ def test_resolving_appends_no_event(api, world):
     assert world.event_types() == events
 
 
-@pytest.mark.parametrize("limit", [2, 100])
+def test_the_longest_segment_paths_page_without_loss_when_they_differ_only_at_the_end(api):
+    api.publish("1.0.0")
+    letters = random.Random(1)  # Text that does not compress, so that it would overflow an index.
+    start = {key: "".join(chr(letters.randrange(0x4E00, 0x9FFF)) for _ in range(256)) for key in "abcdefg"}
+    scopes = [in_project(api.default_project, **start, last=last) for last in "xyz"]
+    assert [api.promote("1.0.0", scope)["status"] for scope in scopes] == ["promoted"] * 3
+    rows = api.every(f"/v1/projects/{api.default_project}/pinned-versions", limit=1)
+    assert sorted((row["scope"] for row in rows), key=str) == scopes
+
+
+@pytest.mark.parametrize("limit", [1, 2, 100])
 def test_a_project_lists_every_live_version_that_covers_it_by_agent_then_scope(api, limit):
     org = api.org("shop")
     project = api.project("support", org)

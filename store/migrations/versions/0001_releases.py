@@ -600,6 +600,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["item_key"], ["items.key"], name="fk_slots_item_key"),
         sa.PrimaryKeyConstraint("place", name="pk_slots"),
     )
+    op.create_index("ix_slots_item_key_position", "slots", ["item_key", "position"])
     op.create_index("ix_slots_item_key_project_id", "slots", ["item_key", "project_id"])
     op.create_index("ix_slots_item_key_trail", "slots", ["item_key", "trail"])
     op.create_index("ix_slots_item_key_version", "slots", ["item_key", "version"])
