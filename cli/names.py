@@ -51,7 +51,9 @@ class Names:
         return str(self.service_accounts.get(actor_id, {}).get("name", actor_id))
 
     def placed(self, scope: Any) -> Scope:
-        """A scope from the wire, as a model or as JSON, with its project's org."""
+        """A scope, which may be a model or JSON from the wire, with its project's org."""
+        if isinstance(scope, Scope):
+            return scope
         wire = scope if isinstance(scope, dict) else scope.model_dump(exclude_none=True)
         if project_id := wire.get("projectId"):
             path = tuple((step["key"], step["value"]) for step in wire.get("path", ()))

@@ -114,20 +114,19 @@ def _show_change(cli: Session, change: "PromotionReply", *, would: bool, reach: 
     if not reach:
         return None
     try:
-        own = {cli.names.placed(each.scope): each for each in cli.client.live_versions(agent)}
+        rows = cli.rows("agents", agent, "live-versions")
     except LivegateError as error:
         return output.warn(f"Cannot list the other scopes: {error.message}")
+    own = {cli.names.placed(each["scope"]): each["version"] for each in rows}
     here = cli.names.placed(change.scope)
     own.pop(here, None)
     if change.action == "unpin":
         above = nearest(own, here)
         follows = (
-            f"{above[1].version}, from {cli.names.phrase(above[1].scope)}"
-            if above
-            else "Latest, which no gate guards"
+            f"{above[1]}, from {cli.names.phrase(above[0])}" if above else "Latest, which no gate guards"
         )
         cli.say(f"Runs there {'would get' if would else 'now get'} {follows}.")
-    inside = Counter(each.version for place, each in own.items() if here.covers(place))
+    inside = Counter(version for place, version in own.items() if here.covers(place))
     if inside:
         kept = ", ".join(f"{version} in {count:,}" for version, count in inside.most_common())
         cli.say(
@@ -135,9 +134,9 @@ def _show_change(cli: Session, change: "PromotionReply", *, would: bool, reach: 
         )
     else:
         cli.say("That covers everything inside it.")
-    others = [each for each in own.values() if each.version == old]
+    others = [place for place, version in own.items() if version == old]
     if others and change.action == "rollback":
-        names = ", ".join(cli.names.scope(each.scope) for each in others[:3])
+        names = ", ".join(cli.names.scope(place) for place in others[:3])
         cli.say(
             Styled(
                 f"{old} stays live for {names}{f' and {len(others) - 3:,} more' if len(others) > 3 else ''}.",

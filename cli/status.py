@@ -1,7 +1,8 @@
 """`livegate status`: what is live where, what waits, and what is stuck."""
 
 from collections import defaultdict
-from itertools import takewhile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from livegate.cli import options
@@ -9,25 +10,30 @@ from livegate.cli.command import command
 from livegate.cli.names import Row
 from livegate.cli.output import Styled
 from livegate.cli.session import Session
+from livegate.core.scopes import Scope, nearest
 
 OPEN = "queued,awaiting-eval,pending-approval"
 REQUEST_COLUMNS = (
     "id agentId version=toVersion scope status by=requestedBy asked=createdAt approval=approvalId"
 )
 _FOLDED_FROM = 4
+_CALLS_AT_ONCE = 4
+_AGENTS_PER_URL = 25
 
 
 @command
 def status(cli: Session, agent: options.AnyAgent = None, limit: options.Limit = 50) -> None:
     """Show what is live where and under which policy, the open requests, and anything that is stuck."""
-    if agent is None:
-        agents = cli.rows("agents", most=limit)
-        live, latest = _of_first(cli, agents)
-        asked = [each["id"] for each in agents] if len(agents) == limit else [None]
-    else:
-        (live, latest), asked = _of_one(cli, agent), [agent]
-    policies = [policy for each in asked for policy in cli.rows("gate-policies", agent_id=each)]
+    agents = [each["id"] for each in cli.rows("agents", most=limit)] if agent is None else [agent]
     waiting = cli.rows(*(() if agent is None else ("agents", agent)), "promotions", most=limit, status=OPEN)
+    with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
+        found = list(pool.map(partial(_of_agent, cli), agents))
+    live, latest = [row for own, _ in found for row in own], [row for _, others in found for row in others]
+    policies = [
+        policy
+        for start in range(0, len(agents), _AGENTS_PER_URL)
+        for policy in cli.rows("gate-policies", agent_id=agents[start : start + _AGENTS_PER_URL])
+    ]
     service = cli.call("GET", "status")
     cli.give({"live": live, "latest": latest, "policies": policies, "open": waiting, "service": service})
     if cli.quiet:
@@ -36,16 +42,7 @@ def status(cli: Session, agent: options.AnyAgent = None, limit: options.Limit = 
         cli.say(Styled("Stuck: ", "red"), problem["message"])
     if service["problems"]:
         cli.say()
-    gates = {
-        (each["agentId"], cli.names.placed(each["scope"])): f"{each['id']} {each['version']}"
-        for each in policies
-    }
-    rows = []
-    for each in live + latest:
-        chain = cli.names.placed(each["scope"]).chain()
-        policy = next((gates[key] for above in chain if (key := (each["agentId"], above)) in gates), "none")
-        rows.append(each | {"policy": policy, "via": "live" if "promotionId" in each else "latest"})
-    rows.sort(key=lambda row: (row["agentId"], cli.names.placed(row["scope"]).sort_key()))
+    rows = _explained(cli, live + latest, policies)
     cli.table(rows if agent else _folded(cli, rows), "agentId scope version via policy since=setAt")
     if not rows:
         cli.say("Nothing runs yet.")
@@ -55,30 +52,35 @@ def status(cli: Session, agent: options.AnyAgent = None, limit: options.Limit = 
     cli.table(waiting, REQUEST_COLUMNS)
 
 
-def _of_one(cli: Session, agent: str) -> tuple[list[Row], list[Row]]:
+def _of_agent(cli: Session, agent: str) -> tuple[list[Row], list[Row]]:
+    """Its live versions, and the projects where it follows Latest."""
+    live = cli.rows("agents", agent, "live-versions")
+    covered = any(each["scope"]["kind"] == "tenant" for each in live)
     latest = [
-        _latest(agent, each["projectId"], each["runs"]["version"]) | {"setAt": each["runs"]["since"]}
-        for each in cli.rows("agents", agent, "projects")
+        {
+            "agentId": agent,
+            "scope": {"kind": "project", "projectId": each["projectId"]},
+            "version": each["runs"]["version"],
+            "setAt": each["runs"]["since"],
+        }
+        for each in ([] if covered else cli.rows("agents", agent, "projects"))
         if each.get("follows") == "latest"
     ]
-    return cli.rows("agents", agent, "live-versions"), latest
+    return live, latest
 
 
-def _of_first(cli: Session, agents: list[Row]) -> tuple[list[Row], list[Row]]:
-    """Asks by project, since a tenant has fewer of those than it has agents. Both lists are in id order."""
-    live, covered, last = {}, set(), agents[-1]["id"] if agents else ""
-    for project in cli.rows("projects"):
-        pinned = cli.client.pages(f"/v1/projects/{project['id']}/pinned-versions")
-        for each in takewhile(lambda row: row["agentId"] <= last, pinned):
-            live[each["promotionId"]] = each
-            if each["scope"]["kind"] != "segment":
-                covered.add((each["agentId"], project["id"]))
-    unpinned = [each["id"] for each in agents if (each["id"], each["projectId"]) not in covered]
-    return list(live.values()), [row for agent in unpinned for row in _of_one(cli, agent)[1]]
-
-
-def _latest(agent: str, project_id: str, version: str) -> Row:
-    return {"agentId": agent, "scope": {"kind": "project", "projectId": project_id}, "version": version}
+def _explained(cli: Session, rows: list[Row], policies: list[Row]) -> list[Row]:
+    """Each agent's rows as a tree reads, with the policy that applies at each."""
+    gates: dict[str, dict[Scope, str]] = defaultdict(dict)
+    for each in policies:
+        gates[each["agentId"]][cli.names.placed(each["scope"])] = f"{each['id']} {each['version']}"
+    explained = {}
+    for row in rows:
+        agent, scope = row["agentId"], cli.names.placed(row["scope"])
+        _, policy = nearest(gates[agent], scope) or (None, "none")
+        via = "live" if "promotionId" in row else "latest"
+        explained[agent, scope.sort_key()] = row | {"policy": policy, "via": via}
+    return [explained[key] for key in sorted(explained)]
 
 
 def _folded(cli: Session, rows: list[Row]) -> list[Row]:

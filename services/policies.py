@@ -1,5 +1,7 @@
 """Gate policies. They are kept in the versioned registry, and every change takes their agent's lock."""
 
+from collections.abc import Collection
+
 from sqlalchemy import or_, select
 
 from livegate.core import registry
@@ -72,14 +74,14 @@ def list_policies(
     who: Principal,
     paging: Paging,
     *,
-    agent_id: str | None = None,
+    agent_ids: Collection[str] = (),
     scope: WireScope | None = None,
     include_retired: bool = False,
 ) -> Page[PolicyReply]:
     query = store.heads(who.tenant_id, "policy", prefix=None, include_retired=include_retired)
-    if agent_id:
+    if agent_ids:
         query = query.where(
-            one_of(items.c.agent_key, store.keys_of(work.tx, who.tenant_id, "agent", [agent_id]).values())
+            one_of(items.c.agent_key, store.keys_of(work.tx, who.tenant_id, "agent", agent_ids).values())
         )
     if scope:
         query = query.where(items.c.home == finding.scope(work, who, scope))

@@ -80,6 +80,24 @@ def test_at_a_terminal_only_what_was_agreed_to_happens(cli, served, prod, monkey
     assert served.live() == "1.1.0"
 
 
+def test_status_gives_each_agent_its_own_policy_and_every_project_where_it_follows_latest(cli, served):
+    agents, other = [f"shop.desk{n:02}" for n in range(27)], served.project("other")
+    pack = {"id": "desks", "agents": [{"id": agent, "version": "1.0.0"} for agent in agents]}
+    served.call("PUT", "/v1/environment-orders/tenant", {"projectIds": [served.default_project, other]})
+    built = served.post("/v1/deployments", {"pack": pack})["deployment"]
+    served.post(f"/v1/deployments/{built['id']}/promotions", {"toProjectId": other})
+    home = in_project(served.default_project)
+    for agent in (agents[0], agents[-1]):
+        served.promote("1.0.0", home, agent=agent)
+        served.policy(APPROVAL, home, id=f"{agent}-gate", agent=agent)
+    rows = [line.split()[:5] for line in cli("status").out.splitlines()]
+    for agent in (agents[0], agents[-1]):
+        assert sorted(row[1:] for row in rows if row[:1] == [agent]) == [
+            ["default", "1.0.0", "live", f"{agent}-gate"],
+            ["other", "1.0.0", "latest", "none"],
+        ]
+
+
 def test_status_shows_what_is_live_what_follows_latest_and_what_waits(cli, served, prod):
     served.publish("2.0.0", agent="shop.search")
     served.policy(APPROVAL)

@@ -24,11 +24,12 @@ async def list_policies(
     call: Call,
     paging: Paged,
     scope: InScope,
-    agent_id: Annotated[str | None, Query(alias="agentId")] = None,
+    agent_ids: Annotated[list[str] | None, Query(alias="agentId", description="May be repeated.")] = None,
     retired: IncludeRetired = False,
 ) -> Response:
+    named = set(agent_ids or ()) - {""}
     return await call.read(
-        policies.list_policies, paging, agent_id=agent_id, scope=scope, include_retired=retired
+        policies.list_policies, paging, agent_ids=named, scope=scope, include_retired=retired
     )
 
 

@@ -31,7 +31,7 @@ _STARTER = {"metrics": [{"name": "passRate", "minCandidate": 0.8, "maxDrop": 0.0
 def listing(look: Look) -> Shown:
     visit, work, who, _ = look
     head = frame(look)
-    found = policies.list_policies(work, who, visit.paging(10), agent_id=head["agent"].id)
+    found = policies.list_policies(work, who, visit.paging(10), agent_ids=[head["agent"].id])
     versions = {policy.id: policies.list_versions(work, who, policy.id).data[::-1] for policy in found.data}
     return "policies.html", head | {"policies": found, "versions": versions}
 
