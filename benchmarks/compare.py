@@ -48,7 +48,7 @@ class Row(NamedTuple):
         ratio = self.ours / self.theirs if self.unit == "/s" else self.theirs / self.ours
         ours, theirs = (f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in (self.ours, self.theirs))
         verdict = "met" if ratio >= self.target else "missed"
-        cells = [self.work, f"{ours} {self.unit}", f"{self.peer}: {theirs} {self.unit}", f"{ratio:.1f}x"]
+        cells = [self.work, f"{ours} {self.unit}", f"{self.peer}: {theirs} {self.unit}", f"{ratio:.3g}x"]
         return f"| {' | '.join(cells)} | {self.target:.2g}x, {verdict} |"
 
 

@@ -17,8 +17,8 @@ log = structlog.get_logger()
 
 
 def wake_up(queue: Queue) -> Message[None]:
-    """It carries nothing: the rows say what to do."""
-    return Message(queue_name=queue, actor_name=queue, args=(), kwargs={}, options={})
+    """It carries nothing: the rows say what to do. All of a queue's are alike, so Redis keeps only one."""
+    return Message(queue, queue, args=(), kwargs={}, options={}, message_id=queue, message_timestamp=0)
 
 
 def declare_queues(broker: Broker) -> None:
@@ -58,9 +58,9 @@ class RedisBus:
 
     def __init__(self, url: str) -> None:
         # Importing redis is slow, and `livegate up` never needs it.
-        from livegate.tasks.broker import BlockingBroker
+        from livegate.tasks.broker import WakeUpBroker
 
-        self.broker = BlockingBroker(url)
+        self.broker = WakeUpBroker(url)
         declare_queues(self.broker)
         self._changed = threading.Condition()
         self._queues: set[Queue] = set()
