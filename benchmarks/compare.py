@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+import psycopg
 
 from benchmarks import drain
 from benchmarks.load import Load, megabytes, wrk
@@ -85,7 +86,8 @@ def _in_turns(sides: list[Callable[..., Load]], callers: int, seconds: int) -> l
 
 
 def serving(given: argparse.Namespace, postgres: Postgres, redis: Redis) -> Iterator[Row]:
-    names, options = agent_names(AGENTS), ["--backend-store-uri", postgres.new_database(), "--workers", "2"]
+    names, their_database = agent_names(AGENTS), postgres.new_database()
+    options = ["--backend-store-uri", their_database, "--workers", "2"]
     with (
         tempfile.TemporaryDirectory() as folder,
         Mlflow(given.peers, Path(folder), *options) as mlflow,
@@ -109,8 +111,13 @@ def serving(given: argparse.Namespace, postgres: Postgres, redis: Redis) -> Iter
         livegate, peer = partial(wrk, cluster.url, token=cluster.token), partial(wrk, mlflow.url, status=200)
         writes = [partial(livegate, asks, status=201), partial(peer, moves)]
         reads = [partial(livegate, lives, status=200), partial(peer, aliases)]
-        seeder.settle_database()
 
+        def settle_databases() -> None:
+            with psycopg.connect(their_database, autocommit=True) as db:
+                db.execute("VACUUM ANALYZE")
+            seeder.settle_database()
+
+        settle_databases()
         ours, theirs = (load.per_second for load in _in_turns(writes, CALLERS, given.seconds))
         yield Row(
             f"Gated promotions over HTTP, {CALLERS} callers", ours, "MLflow moving an alias", theirs, "/s", 2
@@ -120,6 +127,7 @@ def serving(given: argparse.Namespace, postgres: Postgres, redis: Redis) -> Iter
         assert not seeder.sql(
             f"SELECT 1 FROM promotions WHERE to_version = '{CANDIDATE}' AND evidence IS NULL"
         )
+        settle_databases()
         ours, theirs = (load.per_second for load in _in_turns(reads, CALLERS, given.seconds))
         yield Row(f"`GET …/live`, {CALLERS} callers", ours, "MLflow reading an alias", theirs, "/s", 20)
 

@@ -8,6 +8,7 @@ three metrics, and writes the outcome, the live version and an event. That is le
 """
 
 import json
+import os
 import sys
 from functools import cache
 from typing import Any
@@ -38,6 +39,7 @@ DBOS(
         "name": "gate",
         "system_database_url": url,
         "application_version": "1",
+        "executor_id": str(os.getpid()),  # Or a worker that starts would take over the other's workflows.
         "enable_otlp": False,
         "log_level": "WARNING",
     }
