@@ -97,6 +97,16 @@ def test_a_refusal_by_the_gate_is_a_status_and_a_bad_request_is_an_error(client,
         client.rollback(AGENT, reason=" ")
 
 
+def test_live_versions_are_sent_exactly_as_their_model_spells_them(client):
+    client.deploy({"id": "shop", "agents": [{"id": AGENT, "version": "1.0.0"}]})
+    landed = client.promote(AGENT, "1.0.0", scope={"kind": "tenant"})
+    (live,) = client.live_versions(AGENT)
+    assert (live.agent_id, live.scope.kind, live.version) == (AGENT, "tenant", "1.0.0")
+    assert live.promotion_id == landed.id
+    sent = client.request("GET", path("agents", AGENT, "live-versions"))["data"]
+    assert sent == [live.model_dump(mode="json", exclude_defaults=True)]
+
+
 def test_lists_page_by_themselves_and_any_id_is_one_value(client):
     odd = ["a/b", "../tokens", "50%2F?x=1#y", "é ü", "..."]
     ids = odd + [f"agent-{n}" for n in range(120)]
